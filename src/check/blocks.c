@@ -1,0 +1,105 @@
+#include "check/blocks.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* Fresh large blocks cost a page fault for each page, which is more than most ops do. */
+enum { KEPT_BLOCKS = 64, KEPT_BYTES = 256 << 20 };
+
+/* Defined only in a program built with AddressSanitizer. */
+extern void __asan_init(void) __attribute__((weak)); /* NOLINT(*-reserved-identifier) */
+
+pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
+bool blocks_are_reused;
+static bool exact_sizes;
+
+static struct kept {
+    void *block;
+    size_t size;
+} kept[KEPT_BLOCKS]; /* oldest first */
+static int kept_count;
+static size_t kept_bytes;
+
+/* AddressSanitizer must see each buffer's true size and true end of life. */
+void blocks_start(void) {
+    exact_sizes = __asan_init && !options.guard;
+    blocks_are_reused = options.delete_primary && !exact_sizes;
+}
+
+static void *obtain(size_t size) {
+    if (options.guard)
+        return arena_allocate(size);
+    void *block;
+    bool huge = size >= 2 * (size_t)CHUNK_BYTES;
+    if (posix_memalign(&block, huge ? CHUNK_BYTES : 64, size) != 0)
+        return NULL;
+    if (huge)
+        madvise(block, size, MADV_HUGEPAGE);
+    return block;
+}
+
+static void give_back(void *block, size_t size) {
+    if (options.guard)
+        arena_free(block, size);
+    else
+        free(block);
+}
+
+static void *take_kept(int index) {
+    void *block = kept[index].block;
+    kept_bytes -= kept[index].size;
+    memmove(&kept[index], &kept[index + 1], (size_t)(--kept_count - index) * sizeof *kept);
+    return block;
+}
+
+static void keep_at_most(int count, size_t bytes) {
+    while (kept_count > count || kept_bytes > bytes) {
+        size_t size = kept[0].size;
+        give_back(take_kept(0), size);
+    }
+}
+
+static void *reuse(size_t size) {
+    void *block = NULL;
+    pthread_mutex_lock(&blocks_lock);
+    for (int i = kept_count - 1; i >= 0 && !block; i--)
+        if (kept[i].size == size)
+            block = take_kept(i);
+    pthread_mutex_unlock(&blocks_lock);
+    return block;
+}
+
+void *block_allocate_slowly(size_t bytes) {
+    if (bytes > MAX_ARRAY_BYTES)
+        return NULL;
+    int saved_errno = errno;
+    size_t size = exact_sizes && bytes ? bytes : block_size(bytes);
+    void *block = size > MAX_SMALL_BYTES ? reuse(size) : NULL;
+    if (!block && !(block = obtain(size))) {
+        pthread_mutex_lock(&blocks_lock);
+        keep_at_most(0, 0);
+        pthread_mutex_unlock(&blocks_lock);
+        block = obtain(size);
+    }
+    errno = saved_errno;
+    return block;
+}
+
+void block_free_slowly(void *block, size_t bytes) {
+    if (!options.delete_primary)
+        return;
+    int saved_errno = errno;
+    size_t size = block_size(bytes);
+    if (blocks_are_reused && size > MAX_SMALL_BYTES && size <= KEPT_BYTES) {
+        pthread_mutex_lock(&blocks_lock);
+        keep_at_most(KEPT_BLOCKS - 1, KEPT_BYTES - size);
+        kept[kept_count++] = (struct kept){block, size};
+        kept_bytes += size;
+        pthread_mutex_unlock(&blocks_lock);
+    } else {
+        give_back(block, size);
+    }
+    errno = saved_errno;
+}

@@ -1,0 +1,29 @@
+#include "check/lifetime.h"
+
+#include "check/calls.h"
+#include "trace/findings.h"
+#include "trace/options.h"
+#include "trace/reporter.h"
+#include "trace/stack.h"
+
+#include <inttypes.h>
+
+ftr_status lifetime_refuse(struct thread *thread, uint64_t id, enum finding_kind kind,
+                           uint32_t op) {
+    if (registry_classify(id) != ID_FREED)
+        return ftr_fail(FTR_BAD_ID, "%" PRIu64 " is not an array's id", id);
+    /* Once the slot is reused, the reader looks for the stacks among the events. */
+    struct record record;
+    struct finding finding;
+    finding_begin(&finding, kind, thread, registry_copy(id, &record) ? &record : NULL);
+    finding.array = id;
+    finding.site.op = op;
+    if (!check_is_on(kind))
+        return finding_fail(&finding);
+    finding.site.call = CALLER_STACK();
+    finding_raise(&finding);
+    reporter_halt_if_asked();
+    ftr_status status = finding_fail(&finding);
+    call_note_status(innermost_call(thread), status);
+    return status;
+}

@@ -1,0 +1,214 @@
+#include "check/mutation.h"
+
+#include "check/arena.h"
+#include "check/trap.h"
+#include "trace/events.h"
+#include "trace/findings.h"
+#include "trace/journal.h"
+#include "trace/reporter.h"
+
+#include <stdlib.h>
+
+static ftr_operand view_at(const struct layout *layout, const void *first) {
+    return (ftr_operand){.data = (void *)first,
+                         .dtype = (ftr_dtype)layout->dtype,
+                         .rank = (int)layout->rank,
+                         .shape = layout->sizes,
+                         .strides = layout->sizes + layout->rank};
+}
+
+/* `first` is where the other array's first element is, in the same memory as the input's. */
+static bool shares_elements(const struct watched *input, const ftr_hook_entry *other,
+                            const char *first) {
+    const ftr_hook_entry *owner = input->record->entry.owner;
+    if (other->owner != owner && !((other->owner->flags | owner->flags) & FTR_HOOK_BORROWED))
+        return false;
+    const struct layout *layout = journal_find(other->layout);
+    if (!layout)
+        return true;
+    ftr_operand a = view_at(input->elements.layout, input->elements.first);
+    ftr_operand b = view_at(layout, first);
+    return ftr_hook_overlap(&a, &b);
+}
+
+/* Such an input keeps its writable address: with two addresses for one element, memmove and a
+ * compiler's alias checks would go wrong. */
+static bool is_also_written(const struct watched *input, const ftr_hook_op *op, int first_written) {
+    for (int i = first_written; i < op->inputs + op->outputs; i++) {
+        const ftr_hook_operand *other = &op->operands[i];
+        if ((i >= op->inputs || other->updated) &&
+            shares_elements(input, other->entry, other->data))
+            return true;
+    }
+    return false;
+}
+
+static bool share_a_page(const ftr_hook_entry *a, const ftr_hook_entry *b) {
+    uintptr_t a_start = (uintptr_t)a->host, b_start = (uintptr_t)b->host;
+    return a_start / PAGE_BYTES <= (b_start + b->bytes - 1) / PAGE_BYTES &&
+           b_start / PAGE_BYTES <= (a_start + a->bytes - 1) / PAGE_BYTES;
+}
+
+/* An input for which no alias is left is compared instead, once a neighbour traps. */
+static size_t choose_alias(const struct call *call, const struct watched *input) {
+    enum { NEIGHBOURS = 16 };
+    const ftr_hook_entry *owner = input->record->entry.owner;
+    size_t stride = alias_distance(owner->bytes, 0);
+    if (call->keeps_no_pointers)
+        return stride; /* a second alias costs cache misses, and these kernels are not suspects */
+    unsigned taken = 0;
+    for (int i = call->count - 1; i >= 0 && i >= call->count - NEIGHBOURS; i--) {
+        const struct watched *other = &call->inputs[i];
+        if (other->record == input->record)
+            return other->alias_distance;
+        if (other->alias_distance && share_a_page(owner, other->record->entry.owner))
+            taken |= 1U << (other->alias_distance / stride - 1);
+    }
+    return alias_distance(owner->bytes, __builtin_ctz(~taken) % ALIAS_COUNT);
+}
+
+static bool make_room(struct call *call, int count) {
+    if (LIKELY(count <= call->capacity))
+        return true;
+    struct watched *inputs = realloc(call->inputs, (size_t)count * sizeof *inputs);
+    if (inputs) {
+        call->inputs = inputs;
+        call->capacity = count;
+    }
+    return inputs != NULL;
+}
+
+/* False if a store to the input could go unseen. */
+static bool watch(const struct call *call, struct watched *input) {
+    const struct record *owner = owner_of(input->record);
+    input->history = atomic_load_explicit(&owner->history, memory_order_relaxed);
+    if (owner->entry.flags & FTR_HOOK_ALLOCATE && !input->elements.read_device)
+        input->alias_distance = choose_alias(call, input);
+    bool may_bypass_alias = input->history & HISTORY_EXPOSED && !call->keeps_no_pointers;
+    if (options.compare && (!input->alias_distance || may_bypass_alias))
+        input->witness = witness_take(&input->elements);
+    return input->alias_distance || input->witness;
+}
+
+bool mutation_watch_inputs(struct thread *thread, struct call *call, const ftr_hook_op *op) {
+    if (!make_room(call, op->inputs))
+        return false;
+    int first_written = op->inputs;
+    for (int i = op->inputs + op->outputs - 1; i >= 0; i--) {
+        if (i < op->inputs && !op->operands[i].updated)
+            continue;
+        first_written = i;
+        if (!op->keeps_no_pointers)
+            mark_exposed(record_of(op->operands[i].entry->owner));
+        if (call_depth(thread->calls))
+            mutation_note_write(thread, record_of(op->operands[i].entry), call->stack);
+    }
+    for (int i = 0; i < op->inputs; i++) {
+        ftr_hook_operand *operand = &op->operands[i];
+        const struct layout *layout = journal_find(operand->entry->layout);
+        if (operand->updated || (layout && layout->high == layout->low))
+            continue;
+        struct watched *input = &call->inputs[call->count];
+        *input =
+            (struct watched){.record = record_of(operand->entry),
+                             .operand = i,
+                             .elements = {layout, operand->data, op->read_device, op->context}};
+        if (layout && is_also_written(input, op, first_written)) {
+            if (!op->keeps_no_pointers)
+                mark_exposed(owner_of(input->record));
+            continue;
+        }
+        if (!layout || !watch(call, input))
+            thread->block->totals.unguarded_inputs++;
+        operand->data = (char *)operand->data + input->alias_distance;
+        call->count += layout != NULL;
+    }
+    return true;
+}
+
+void mutation_note_write(struct thread *thread, const struct record *record, uint32_t stack) {
+    struct call_stack *calls = thread->calls;
+    for (int depth = 0; depth < call_depth(calls); depth++) {
+        for (int i = 0; i < calls->calls[depth].count; i++) {
+            struct watched *input = &calls->calls[depth].inputs[i];
+            const ftr_hook_entry *entry = &input->record->entry;
+            if (entry->owner != record->entry.owner || input->written_at ||
+                !shares_elements(input, &record->entry,
+                                 input->elements.first - entry->offset + record->entry.offset))
+                continue;
+            struct witness *witness = witness_take(&input->elements);
+            pthread_mutex_lock(&trap_lock);
+            input->written_at = stack;
+            if (input->witness)
+                free(witness);
+            else
+                input->witness = witness;
+            pthread_mutex_unlock(&trap_lock);
+        }
+    }
+}
+
+void mutation_begin_finding(struct finding *finding, const struct thread *thread,
+                            const struct call *call, const struct watched *input) {
+    finding_begin(finding, KIND_INPUT_MUTATED, thread, input->record);
+    finding->site.op = call->op;
+    finding->site.operand = input->operand;
+    finding->site.call = call->stack;
+    finding->scope = call->scope;
+}
+
+struct finding *mutation_raise(struct thread *thread, const struct finding *finding,
+                               struct record *owner) {
+    if (owner)
+        owner->history += HISTORY_MUTATION;
+    if (options.events && thread->block && finding->array)
+        EVENT(thread, EVENT_MUTATION, finding->site.at ? finding->site.at : finding->site.call,
+              finding->array, finding->site.op);
+    return finding_raise(finding);
+}
+
+/* A change that was reported meanwhile, by a trap or by an inner op, is not reported again. */
+static bool is_explained(const struct watched *input) {
+    return input->trapped ||
+           (owner_of(input->record)->history ^ input->history) >= HISTORY_MUTATION;
+}
+
+static bool repeats_earlier_input(const struct call *call, int index) {
+    for (int i = 0; i < index; i++)
+        if (call->inputs[i].record == call->inputs[index].record)
+            return true;
+    return false;
+}
+
+static void compare(struct thread *thread, struct call *call, int index) {
+    const struct watched *input = &call->inputs[index];
+    struct finding finding;
+    mutation_begin_finding(&finding, thread, call, input);
+    if (!witness_differs(input->witness, &input->elements, &finding) ||
+        repeats_earlier_input(call, index))
+        return;
+    finding.site.at = input->written_at;
+    finding.site.evidence = input->written_at             ? EVIDENCE_STORE
+                            : input->elements.read_device ? EVIDENCE_DEVICE_COMPARED
+                                                          : EVIDENCE_HOST_COMPARED;
+    mutation_raise(thread, &finding, owner_of(input->record));
+    call_note_status(call, finding_fail(&finding));
+    reporter_halt_if_asked();
+}
+
+void mutation_judge_inputs(struct thread *thread, struct call *call) {
+    bool any_left = false;
+    for (int i = 0; i < call->count; i++) {
+        struct watched *input = &call->inputs[i];
+        if (UNLIKELY(input->witness) && is_explained(input)) {
+            free(input->witness);
+            input->witness = NULL;
+        }
+        any_left |= input->witness != NULL;
+    }
+    for (int i = 0; any_left && i < call->count; i++) {
+        if (call->inputs[i].witness)
+            compare(thread, call, i);
+        free(call->inputs[i].witness);
+    }
+}

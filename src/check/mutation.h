@@ -1,0 +1,25 @@
+/* input-mutated: choosing how each input is watched, and judging it when the op ends. */
+#pragma once
+
+#include "check/calls.h"
+
+/* Before the call is listed. Puts read-only addresses in op->operands. False without memory. */
+bool mutation_watch_inputs(struct thread *thread, struct call *call, const ftr_hook_op *op);
+/* After the call is no longer listed. */
+void mutation_judge_inputs(struct thread *thread, struct call *call);
+/* The thread is about to write an array by legal means, which may be an input of an op that it
+ * is in the middle of. */
+void mutation_note_write(struct thread *thread, const struct record *record, uint32_t stack);
+
+/* Starts a finding about one input of a call. */
+void mutation_begin_finding(struct finding *finding, const struct thread *thread,
+                            const struct call *call, const struct watched *input);
+/* Raises it, and keeps other comparisons of that buffer from raising it again. Returns as
+ * finding_raise does. */
+struct finding *mutation_raise(struct thread *thread, const struct finding *finding,
+                               struct record *owner);
+
+static inline void mark_exposed(struct record *owner) {
+    if (!(atomic_load_explicit(&owner->history, memory_order_relaxed) & HISTORY_EXPOSED))
+        owner->history |= HISTORY_EXPOSED;
+}

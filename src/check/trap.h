@@ -1,0 +1,23 @@
+/* Stores to read-only aliases. A trap records the store, then opens the buffer's pages so that
+ * it goes through; they are closed when the op ends or, outside an op, at the next hook. */
+#pragma once
+
+#include "check/calls.h"
+
+/* The outermost of the tracer's locks. */
+extern pthread_mutex_t trap_lock;
+extern _Atomic int open_traps;
+
+/* Installs the SIGSEGV handler. */
+void traps_start(void);
+/* Closes the traps of a call that is no longer listed, or of none. Either way it closes those
+ * that belong to no call. */
+void traps_close(struct call *call);
+/* For a call just listed: inputs on pages that are open cannot trap, so they are compared. */
+void traps_cover(struct call *call);
+void traps_after_fork_in_child(void);
+
+static inline void traps_settle(void) {
+    if (UNLIKELY(open_traps))
+        traps_close(NULL);
+}

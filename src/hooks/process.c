@@ -1,0 +1,144 @@
+#include "hooks/process.h"
+
+#include "check/blocks.h"
+#include "check/trap.h"
+#include "trace/file.h"
+#include "trace/findings.h"
+#include "trace/journal.h"
+#include "trace/notice.h"
+#include "trace/reporter.h"
+#include "trace/stack.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static _Atomic bool started;
+
+static void *map_records(uint32_t first_slot) {
+    struct extent *extent =
+        file_map_extent(EXTENT_RECORDS, SEGMENT_RECORDS * sizeof(struct record), first_slot);
+    return extent ? extent + 1 : NULL;
+}
+
+static void start(void) {
+    int saved_errno = errno;
+    options_freeze();
+    file_start();
+    registry_start(map_records, options.free_stacks);
+    blocks_start();
+    if (options.settings.recording)
+        stack_start();
+    if (options.guard)
+        traps_start();
+    started = true;
+    errno = saved_errno;
+}
+
+const ftr_hook_settings *ftr_hook_start(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+    return &options.settings;
+}
+
+void ftr_hook_hide_module(const void *address) {
+    if (ftr_hook_start()->recording)
+        stack_hide_module(address);
+}
+
+struct thread *thread_enter_slowly(void) {
+    ftr_hook_start();
+    struct thread *thread = thread_get();
+    if (!thread || thread->block)
+        return thread;
+    if (!thread->blocks)
+        thread->blocks = calloc(1, sizeof *thread->blocks);
+    if (!thread->calls)
+        thread->calls = calloc(1, sizeof *thread->calls);
+    if (thread->blocks && thread->calls && thread_map_block(thread))
+        return thread;
+    ftr_fail(FTR_OUT_OF_MEMORY, "no memory for a thread's state");
+    return NULL;
+}
+
+/* ---- fork ----------------------------------------------------------------------------------*/
+
+/* Every lock of the tracer, in the order in which they may be taken. */
+static pthread_mutex_t *const locks[] = {&trap_lock,    &stack_lock,   &findings_lock,
+                                         &journal_lock, &threads_lock, &registry_lock,
+                                         &blocks_lock,  &arena_lock,   &file_lock};
+enum { LOCK_COUNT = sizeof locks / sizeof(pthread_mutex_t *) };
+
+static void unlock_all(void) {
+    for (int i = LOCK_COUNT - 1; i >= 0; i--)
+        pthread_mutex_unlock(locks[i]);
+}
+
+static void before_fork(void) {
+    for (int i = 0; i < LOCK_COUNT; i++)
+        pthread_mutex_lock(locks[i]);
+    arena_before_fork();
+    file_before_fork();
+}
+
+static void after_fork_in_parent(void) {
+    int saved_errno = errno;
+    arena_after_fork_in_parent();
+    file_after_fork_in_parent();
+    unlock_all();
+    errno = saved_errno;
+}
+
+static void after_fork_in_child(void) {
+    int saved_errno = errno;
+    if (!arena_after_fork_in_child() || !file_after_fork_in_child()) {
+        notice("no memory to copy the arrays for a child of fork; it ends here, since its writes "
+               "would reach its parent");
+        _exit(EXIT_TOOL_FAILED);
+    }
+    if (options.settings.recording)
+        registry_mark_inherited();
+    traps_after_fork_in_child();
+    findings_after_fork_in_child();
+    threads_after_fork_in_child();
+    unlock_all();
+    errno = saved_errno;
+}
+
+/* ---- Loading and exit ----------------------------------------------------------------------*/
+
+static void finish(int status, void *unused) {
+    (void)unused;
+    traps_settle();
+    trace_header->flags |= TRACE_EXITED;
+    file_calibrate();
+    uint64_t leaks = reporter_count_leaks();
+    bool failed = leaks || findings_raised();
+    fflush(stdout); /* the program's output comes before the report */
+    if (leaks)
+        reporter_halt_if_asked();
+    /* The traces that only a fork began stay quiet unless they have something to say. */
+    bool quiet = (options.level == LEVEL_OFF || trace_header->flags & TRACE_FORKED) && !failed;
+    if (!quiet && (!file_path() || trace_header->flags & TRACE_WRITE_FAILED))
+        reporter_write(STDERR_FILENO, "text");
+    else if (failed && !options.run)
+        notice("found errors; to see them, run: functrace report %s", file_path());
+    /* glibc lets a handler call exit again: it runs what is left, with the new status. */
+    if (failed && (status & 0xFF) == 0 && !options.run)
+        exit(EXIT_FINDINGS);
+}
+
+/* A handler that is registered while destructors run comes after all of them, and after every
+ * exit handler, however the library was loaded. */
+__attribute__((destructor)) static void unload(void) {
+    if (started && options.settings.recording)
+        on_exit(finish, NULL);
+}
+
+__attribute__((constructor)) static void load(void) {
+    int saved_errno = errno;
+    options_read_environment();
+    reporter_locate();
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    errno = saved_errno;
+}

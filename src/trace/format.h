@@ -1,0 +1,190 @@
+/* The trace file, as docs/trace-format.md describes it. The writer and the reader share this. */
+#pragma once
+
+#include "formulas/geometry.h"
+#include "registry/record.h"
+
+#define TRACE_MAGIC "FTRTRACE"
+#define TRACE_SUFFIX ".ftr"
+/* `functrace run` sets this to a number that marks the traces of its own run. */
+#define RUN_VARIABLE "FUNCTRACE_RUN_ID"
+
+enum { TRACE_VERSION = 1, TRACE_PAGE = 4096 };
+enum { EXIT_FINDINGS = 23, EXIT_TOOL_FAILED = 125 };
+
+enum level { LEVEL_OFF, LEVEL_LEAKS, LEVEL_TRACE, LEVEL_CHECK, LEVEL_FULL, LEVEL_END };
+#define LEVEL_NAMES "off", "leaks", "trace", "check", "full"
+
+/* The worst first. */
+enum finding_kind {
+    KIND_INPUT_MUTATED,
+    KIND_USE_AFTER_FREE,
+    KIND_DOUBLE_FREE,
+    KIND_LEAK,
+    KIND_END
+};
+#define KIND_NAMES "input-mutated", "use-after-free", "double-free", "leak"
+
+enum {
+    TRACE_EXITED = 1 << 0,
+    TRACE_FORKED = 1 << 1,
+    TRACE_WRITE_FAILED = 1 << 2, /* the file could not grow, so part of the run is missing */
+    TRACE_TABLES_FULL = 1 << 3   /* later stacks, names and layouts are unknown */
+};
+
+struct trace_header {
+    char magic[8];
+    uint32_t version;
+    _Atomic uint32_t flags;
+    uint32_t pid, level;
+    uint32_t checks; /* a bit for each finding_kind */
+    _Atomic uint32_t step;
+    uint64_t run;
+    int64_t start_seconds; /* since 1970 */
+    uint64_t start_ticks;
+    _Atomic uint64_t ticks_per_second;
+    _Atomic uint64_t events_dropped; /* in bytes */
+    _Atomic uint64_t size;           /* of the file, to tell when it was cut short */
+    char command[256];
+    /* Apart from `step`, which every event reads. Each thread holds back a share of the total. */
+    _Atomic int64_t live_bytes;
+};
+
+/* ---- Extents: the rest of the file, each a whole number of pages ---------------------------*/
+
+enum extent_kind { EXTENT_RECORDS = 1, EXTENT_JOURNAL, EXTENT_THREAD, EXTENT_EVENTS };
+
+struct extent {
+    uint32_t kind;
+    uint32_t first_slot;   /* of records */
+    uint64_t size;         /* with this header */
+    _Atomic uint64_t used; /* bytes of whole journal entries */
+    uint8_t padding[104];
+};
+_Static_assert(sizeof(struct extent) == 128, "records follow on a cache line");
+
+/* ---- The journal: interned values and findings ---------------------------------------------*/
+
+enum entry_kind { ENTRY_NAME = 1, ENTRY_LAYOUT, ENTRY_MODULE, ENTRY_STACK, ENTRY_FINDING };
+
+/* The payload follows, padded to 8 bytes. Entries are numbered from 1 in file order. */
+struct entry {
+    uint32_t kind, size;
+};
+
+struct layout {
+    uint32_t dtype, rank;
+    int64_t low, high; /* as in struct geometry */
+    int64_t sizes[];   /* the shape, then the strides */
+};
+
+enum { MAX_BUILD_ID = 32 };
+
+struct module_entry {
+    uint32_t hidden; /* functrace's own */
+    uint32_t build_id_size;
+    uint8_t build_id[MAX_BUILD_ID];
+    char path[];
+};
+
+/* A stack is frames, innermost first. Each is a module's number and an address in that module,
+ * inside the instruction that calls or faults. */
+enum { FRAME_OFFSET_BITS = 40, MAX_FRAMES = 1024 };
+
+static inline uint32_t frame_module(uint64_t frame) {
+    return (uint32_t)(frame >> FRAME_OFFSET_BITS);
+}
+
+static inline uint64_t frame_offset(uint64_t frame) {
+    return frame & (((uint64_t)1 << FRAME_OFFSET_BITS) - 1);
+}
+
+enum evidence { EVIDENCE_NONE, EVIDENCE_STORE, EVIDENCE_HOST_COMPARED, EVIDENCE_DEVICE_COMPARED };
+enum { KNOWS_ELEMENT = 1, KNOWS_BLOCK = 2, KNOWS_OLD = 4, KNOWS_NEW = 8 };
+
+/* Findings that agree in all of this are one finding. */
+struct finding_site {
+    uint32_t kind, evidence, op;
+    int32_t operand; /* or -1 */
+    uint32_t at, call, created, freed;
+};
+
+/* The details are the first occurrence's. */
+struct finding {
+    _Atomic uint64_t count;
+    struct finding_site site;
+    uint64_t array, bytes;
+    uint32_t layout, label, scope, step, thread, knows;
+    /* Elements are numbered row-major, with a broadcast axis counted as size 1. */
+    int64_t element, last_element;
+    int64_t changed; /* how many, or 0 if unknown */
+    uint64_t old_value, new_value;
+};
+
+/* ---- Events --------------------------------------------------------------------------------*/
+
+/* The arguments of each. */
+enum event_kind {
+    EVENT_CONTEXT,  /* thread, step, scope: they hold for the block's following events */
+    EVENT_CREATE,   /* array, layout, bytes, flags, op */
+    EVENT_VIEW,     /* array, layout, base */
+    EVENT_FREE,     /* array */
+    EVENT_RELEASE,  /* array: its buffer went later than its id */
+    EVENT_LABEL,    /* array, label */
+    EVENT_READ,     /* array */
+    EVENT_WRITE,    /* array */
+    EVENT_UPLOAD,   /* array, bytes */
+    EVENT_DOWNLOAD, /* array, bytes */
+    EVENT_INPUT,    /* array, op, index */
+    EVENT_OUTPUT,   /* array, op, index */
+    EVENT_MUTATION, /* array, op */
+    EVENT_OP_BEGIN, /* op */
+    EVENT_OP_END,   /* op */
+    EVENT_STEP,     /* the step that ended */
+    EVENT_END
+};
+
+/* An event is a byte (kind | argument count << 5), then LEB128 numbers: ticks since the block's
+ * previous event, the stack, the arguments. */
+enum { EVENT_KIND_BITS = 5, MAX_EVENT_ARGUMENTS = 7, MAX_EVENT_BYTES = 1 + 10 * 9 };
+
+static inline bool event_names_array(unsigned kind) {
+    return kind >= EVENT_CREATE && kind <= EVENT_MUTATION;
+}
+
+/* Only the thread that owns these writes them. */
+struct thread_totals {
+    uint64_t arrays_created, ops_run, unguarded_inputs, uploads, downloads;
+    int64_t held_bytes; /* its share of live_bytes */
+    int64_t peak_bytes;
+    uint64_t padding;
+};
+
+enum { BLOCK_EXTENT_SIZE = 64 << 10 };
+
+/* A thread extent holds the totals and the block being filled. A full block is copied to an
+ * events extent, where the totals mean nothing. */
+struct event_block {
+    struct thread_totals totals;
+    uint64_t serial;   /* unique in the trace, and rising */
+    uint64_t ticks;    /* what the first event counts from */
+    uint64_t checksum; /* XXH3 of the used bytes; events extents only */
+    _Atomic uint64_t used;
+    uint8_t bytes[];
+};
+
+enum { BLOCK_CAPACITY = BLOCK_EXTENT_SIZE - sizeof(struct extent) - sizeof(struct event_block) };
+
+/* A broadcast axis repeats one element. */
+static inline int64_t layout_distinct(const struct layout *layout, int axis) {
+    int64_t size = layout->sizes[axis];
+    return size > 1 && layout->sizes[layout->rank + axis] == 0 ? 1 : size;
+}
+
+static inline void layout_index(const struct layout *layout, int64_t element, int64_t *index) {
+    for (int axis = (int)layout->rank - 1; axis >= 0; axis--) {
+        int64_t size = layout_distinct(layout, axis);
+        index[axis] = size > 0 ? element % size : 0;
+        element = size > 0 ? element / size : 0;
+    }
+}
