@@ -1,0 +1,114 @@
+#include "array/residency.h"
+
+#include "device/device.h"
+
+enum { HOST_BIT = 1U << FTR_CPU };
+
+struct residency {
+    void *special[DEVICE_COUNT];
+    unsigned current; /* a bit for each device; none for an output that is not yet written */
+};
+
+static ftr_status make_host_current(ftr_hook_entry *entry, struct residency *residency) {
+    ftr_hook_entry *owner = entry->owner;
+    if (residency->current & HOST_BIT)
+        return FTR_OK;
+    TRY(ftr_hook_allocate_host(owner));
+    if (residency->current) {
+        ftr_device device = (ftr_device)__builtin_ctz(residency->current);
+        TRY(device_backend(device)->sync());
+        TRY(device_backend(device)->download(owner->host, residency->special[device],
+                                             owner->bytes));
+        ftr_hook_transfer(entry, false, owner->bytes);
+    }
+    residency->current |= HOST_BIT;
+    return FTR_OK;
+}
+
+ftr_status host_acquire_slowly(ftr_hook_entry *entry, bool writing) {
+    struct residency *residency = state_of(entry->owner)->residency;
+    pthread_mutex_lock(&device_lock);
+    ftr_status status = make_host_current(entry, residency);
+    if (status == FTR_OK && writing)
+        residency->current = HOST_BIT;
+    pthread_mutex_unlock(&device_lock);
+    return status;
+}
+
+static ftr_status upload(ftr_hook_entry *entry, const struct backend *backend, int64_t start,
+                         int64_t end) {
+    struct residency *residency = state_of(entry->owner)->residency;
+    TRY(make_host_current(entry, residency));
+    if (start == end)
+        return FTR_OK;
+    TRY(backend->upload((char *)residency->special[backend->device] + start,
+                        entry->owner->host + start, (size_t)(end - start)));
+    ftr_hook_transfer(entry, true, (uint64_t)(end - start));
+    return FTR_OK;
+}
+
+ftr_status device_acquire(ftr_hook_entry *entry, const struct backend *backend, bool writing,
+                          void **first, bool *write_back) {
+    ftr_hook_entry *owner = entry->owner;
+    struct residency *residency = state_of(owner)->residency;
+    if (!residency) {
+        if (!(residency = calloc(1, sizeof *residency)))
+            return ftr_fail(FTR_OUT_OF_MEMORY, "no memory to put an array on a device");
+        residency->current = owner->host ? HOST_BIT : 0;
+        /* A host op counts itself and then looks here; this stores here and then counts. */
+        state_of(owner)->residency = residency;
+    }
+    void **special = &residency->special[backend->device];
+    if (!*special)
+        TRY(backend->allocate(special, owner->bytes));
+    *first = (char *)*special + entry->offset;
+
+    unsigned bit = 1U << backend->device;
+    bool host_leads = owner->flags & FTR_HOOK_BORROWED || state_of(owner)->host_writers;
+    *write_back = host_leads && writing;
+    if (host_leads) {
+        const struct shape *shape = shape_of(entry);
+        TRY(upload(entry, backend, entry->offset + shape->low, entry->offset + shape->high));
+        residency->current = HOST_BIT;
+        return FTR_OK;
+    }
+    if (residency->current && !(residency->current & bit))
+        TRY(upload(entry, backend, 0, (int64_t)owner->bytes));
+    residency->current = writing ? bit : residency->current | bit;
+    return FTR_OK;
+}
+
+/* Only the view's own elements go back: what lies between them may be another thread's. */
+ftr_status device_write_back(ftr_hook_entry *entry, const struct backend *backend) {
+    const struct shape *shape = shape_of(entry);
+    struct residency *residency = state_of(entry->owner)->residency;
+    size_t bytes = (size_t)(shape->high - shape->low);
+    const char *source = (char *)residency->special[backend->device] + entry->offset + shape->low;
+    ftr_operand to = shape->operand, from = shape->operand;
+    to.data = entry->owner->host + entry->offset;
+    residency->current = HOST_BIT;
+    TRY(backend->sync());
+    if (!bytes)
+        return FTR_OK;
+    ftr_hook_transfer(entry, false, bytes);
+    if (to.dense)
+        return backend->download(to.data, source, bytes);
+    char *span = malloc(bytes);
+    if (!span)
+        return ftr_fail(FTR_OUT_OF_MEMORY, "no host memory to download %zu bytes", bytes);
+    ftr_status status = backend->download(span, source, bytes);
+    from.data = span - shape->low;
+    if (status == FTR_OK)
+        host_copy(&to, &from);
+    free(span);
+    return status;
+}
+
+void residency_release(struct residency *residency) {
+    pthread_mutex_lock(&device_lock);
+    for (ftr_device device = FTR_SIM; device <= FTR_CUDA; device++)
+        if (residency->special[device] && settings.delete_special)
+            device_backend(device)->release(residency->special[device]);
+    pthread_mutex_unlock(&device_lock);
+    free(residency);
+}

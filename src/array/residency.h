@@ -1,0 +1,24 @@
+/* Which copies of a buffer are current, the host's (primary) or a device's (special), and the
+ * transfers that follow from that. Entries must be pinned. */
+#pragma once
+
+#include "array/array.h"
+
+ftr_status host_acquire_slowly(ftr_hook_entry *entry, bool writing);
+
+/* Makes the host copy current; `writing` makes it the only one. */
+static inline ftr_status host_acquire(ftr_hook_entry *entry, bool writing) {
+    return LIKELY(!state_of(entry->owner)->residency) ? FTR_OK
+                                                      : host_acquire_slowly(entry, writing);
+}
+
+/* These need device_lock, from before the op's first transfer until after its last.
+ *
+ * The first gives the view's address on the device. Where the host copy has to stay current,
+ * because it is the caller's or another thread is writing part of it, it sets *write_back for an
+ * operand that is written: call device_write_back after the kernel. */
+ftr_status device_acquire(ftr_hook_entry *entry, const struct backend *backend, bool writing,
+                          void **first, bool *write_back);
+ftr_status device_write_back(ftr_hook_entry *entry, const struct backend *backend);
+
+void residency_release(struct residency *residency);

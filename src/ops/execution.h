@@ -1,0 +1,46 @@
+/* One op call on its way through the executor. */
+#pragma once
+
+#include "array/array.h"
+#include "ops/catalog.h"
+
+enum {
+    SLOT_PINNED = 1,
+    SLOT_MADE = 2,    /* an output that the executor allocated */
+    SLOT_SHAPED = 4,  /* an output that the shape rule has dealt with */
+    SLOT_WRITTEN = 8, /* a supplied output, or an input that the op updates */
+    SLOT_HOST_WRITER = 16,
+    SLOT_WRITE_BACK = 32
+};
+
+enum { MAX_TEMPORARIES = 64 };
+
+struct execution {
+    ftr_call call; /* first, so that a kernel's call leads back here */
+    struct op *op;
+    struct local *local;
+    const struct backend *backend;
+    uint32_t name, stack; /* the tracer's numbers, or 0 */
+    bool writes_given;    /* some slot is SLOT_WRITTEN */
+    bool in_kernel;
+
+    /* The inputs, then the outputs. */
+    int count;
+    ftr_operand *operands;
+    ftr_hook_operand *held;
+    uint8_t *slots;
+
+    int temporary_count;
+    ftr_array temporaries[MAX_TEMPORARIES];
+};
+
+static inline struct execution *execution_of(const ftr_call *call) {
+    return (struct execution *)call;
+}
+
+/* The parts of an op's contract that the executor enforces. */
+ftr_status contract_refuse_dtype(const struct execution *run, int input, int first);
+ftr_status contract_check_layouts(const struct execution *run);
+
+/* Output `index` gets the shape and dtype of input `like`. */
+ftr_status call_output_like(const ftr_call *call, int index, int like);
