@@ -1,0 +1,134 @@
+/* The findings that a process raised as it ran. */
+#include "formulas/text.h"
+#include "report/phrase.h"
+#include "report/report.h"
+
+/* Findings on ids whose records were gone, sorted by id. Their stacks may be in the events. */
+struct orphans {
+    struct finding **items;
+    size_t count;
+};
+
+static int compare_arrays(const void *left, const void *right) {
+    uint64_t a = (*(struct finding *const *)left)->array;
+    uint64_t b = (*(struct finding *const *)right)->array;
+    return (a > b) - (a < b);
+}
+
+static void adopt(const struct event *event, void *context) {
+    const struct orphans *orphans = context;
+    if (event->kind > EVENT_LABEL)
+        return;
+    struct finding key = {.array = event->arguments[0]}, *key_address = &key;
+    struct finding **at = bsearch(&key_address, orphans->items, orphans->count,
+                                  sizeof(struct finding *), compare_arrays);
+    while (at && at > orphans->items && at[-1]->array == key.array)
+        at--;
+    for (; at && at < orphans->items + orphans->count && (*at)->array == key.array; at++) {
+        if (event->kind == EVENT_CREATE || event->kind == EVENT_VIEW) {
+            (*at)->site.created = event->stack;
+            (*at)->layout = (uint32_t)event->arguments[1];
+        } else if (event->kind == EVENT_FREE) {
+            (*at)->site.freed = event->stack;
+        } else if (event->kind == EVENT_LABEL) {
+            (*at)->label = (uint32_t)event->arguments[1];
+        }
+    }
+}
+
+static void complete_orphans(struct trace *trace) {
+    struct orphans orphans = {0};
+    for (size_t i = 0; i < trace->entry_count; i++) {
+        struct finding *finding = (struct finding *)trace_entry(trace, i, ENTRY_FINDING);
+        if (!finding || finding->site.kind == KIND_INPUT_MUTATED || finding->site.freed)
+            continue;
+        orphans.items = grow(orphans.items, orphans.count, sizeof(struct finding *));
+        orphans.items[orphans.count++] = finding;
+    }
+    if (!orphans.items)
+        return;
+    qsort(orphans.items, orphans.count, sizeof(struct finding *), compare_arrays);
+    trace_visit_events(trace, adopt, &orphans);
+    free(orphans.items);
+}
+
+static json_t *index_of(const struct layout *layout, int64_t element) {
+    int64_t index[FTR_MAX_RANK];
+    layout_index(layout, element, index);
+    json_t *list = json_array();
+    for (uint32_t axis = 0; axis < layout->rank; axis++)
+        json_array_append_new(list, json_integer(index[axis]));
+    return list;
+}
+
+/* Values are text, because JSON has no NaN and its readers round large integers. */
+static void set_mutation_fields(json_t *item, const struct finding *finding,
+                                const struct layout *layout) {
+    char text[ELEMENT_TEXT_SIZE];
+    ftr_dtype dtype = (ftr_dtype)layout->dtype;
+    if (finding->knows & KNOWS_ELEMENT)
+        set_field(item, "element", index_of(layout, finding->element));
+    if (finding->knows & KNOWS_BLOCK)
+        set_field(item, "block",
+                  json_pack("[oo]", index_of(layout, finding->element),
+                            index_of(layout, finding->last_element)));
+    if (finding->knows & KNOWS_OLD)
+        set_field(item, "old", json_string(element_text(text, dtype, &finding->old_value)));
+    if (finding->knows & KNOWS_NEW)
+        set_field(item, "new", json_string(element_text(text, dtype, &finding->new_value)));
+    if (finding->changed > 0)
+        set_field(item, "changed", json_integer(finding->changed));
+}
+
+static json_t *stacks_of(const struct analysis *analysis, const struct finding_site *site) {
+    const struct {
+        const char *name;
+        uint32_t stack;
+    } stacks[] = {
+        {"at", site->at}, {"call", site->call}, {"created", site->created}, {"freed", site->freed}};
+    json_t *result = json_object();
+    for (size_t i = 0; i < sizeof stacks / sizeof *stacks; i++)
+        if (stacks[i].stack)
+            set_field(result, stacks[i].name,
+                      symbols_stack(analysis->symbols, analysis->trace, stacks[i].stack,
+                                    i == 0 && site->evidence == EVIDENCE_STORE));
+    return result;
+}
+
+static json_t *item_for(const struct analysis *analysis, const struct finding *finding) {
+    const struct trace *trace = analysis->trace;
+    const struct finding_site *site = &finding->site;
+    struct phrase message;
+    describe_finding(phrase_begin(&message), &trace->glossary, finding);
+    json_t *item = json_pack("{ss ss so so}", "kind", kind_name(site->kind), "severity", "error",
+                             "count", json_count(finding->count), "message", phrase_end(&message));
+    set_field(item, "op", json_text(trace_entry(trace, site->op, ENTRY_NAME)));
+    if (site->operand >= 0)
+        set_field(item, "operand", json_integer(site->operand));
+    if (finding->array)
+        set_field(item, "array", json_count(finding->array));
+    if (finding->bytes)
+        set_field(item, "bytes", json_count(finding->bytes));
+    set_type_fields(item, trace, finding->layout, finding->label);
+    const struct layout *layout = trace_entry(trace, finding->layout, ENTRY_LAYOUT);
+    if (layout)
+        set_mutation_fields(item, finding, layout);
+    if (site->evidence == EVIDENCE_HOST_COMPARED || site->evidence == EVIDENCE_DEVICE_COMPARED)
+        set_field(item, "compared",
+                  json_string(site->evidence == EVIDENCE_HOST_COMPARED ? "host" : "device"));
+    set_field(item, "step", json_count(finding->step));
+    set_field(item, "scope", json_text(trace_entry(trace, finding->scope, ENTRY_NAME)));
+    set_field(item, "thread", json_count(finding->thread));
+    set_field(item, "stacks", stacks_of(analysis, site));
+    return item;
+}
+
+void analyse_findings(const struct analysis *analysis) {
+    struct trace *trace = analysis->trace;
+    complete_orphans(trace);
+    for (size_t i = 0; i < trace->entry_count; i++) {
+        const struct finding *finding = trace_entry(trace, i, ENTRY_FINDING);
+        if (finding && finding->count)
+            merge_into(analysis->findings, item_for(analysis, finding), trace->header.pid);
+    }
+}

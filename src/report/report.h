@@ -1,0 +1,30 @@
+/* The report is built once, as the JSON that docs/report.md describes; text is drawn from that. */
+#pragma once
+
+#include "report/symbols.h"
+#include "report/traces.h"
+
+json_t *report_build(const struct traces *traces);
+bool report_has_errors(const json_t *report);
+/* Without `everything`, long stacks and long lists are cut short. */
+void report_print(FILE *out, const json_t *report, bool everything);
+
+/* What the analyses of one trace add to. */
+struct analysis {
+    struct trace *trace;
+    struct symbols *symbols;
+    json_t *process;
+    json_t *findings, *live; /* objects, keyed by what makes two of them equal */
+};
+
+void analyse_findings(const struct analysis *analysis);
+void analyse_live_arrays(const struct analysis *analysis);
+
+/* The dtype, shape and label of an array, as fields. */
+void set_type_fields(json_t *object, const struct trace *trace, uint64_t layout, uint64_t label);
+/* Adds `item`, which it takes over, or adds its count to the equal one. Returns the one kept. */
+json_t *merge_into(json_t *group, json_t *item, uint32_t pid);
+
+/* Every event of one array and of the views made from it, or NULL if there are none. */
+json_t *history_build(struct trace *trace, uint64_t id);
+void history_print(FILE *out, const json_t *history, bool everything);
