@@ -28,9 +28,21 @@ void blocks_start(void) {
     blocks_are_reused = options.delete_primary && !exact_sizes;
 }
 
+/* posix_memalign wastes 128 bytes on a small block, and is slow. This wastes 80 at most, and
+ * keeps the distance to malloc's pointer in the byte before the block. */
+static bool is_aligned_by_hand(size_t size) {
+    return size <= MAX_SMALL_BYTES && !exact_sizes;
+}
+
 static void *obtain(size_t size) {
     if (options.guard)
         return arena_allocate(size);
+    if (is_aligned_by_hand(size)) {
+        uint8_t *room = malloc(size + 64), distance = 64 - (uintptr_t)room % 64;
+        if (room)
+            room[distance - 1] = distance;
+        return room ? room + distance : NULL;
+    }
     void *block;
     bool huge = size >= 2 * (size_t)CHUNK_BYTES;
     if (posix_memalign(&block, huge ? CHUNK_BYTES : 64, size) != 0)
@@ -44,7 +56,7 @@ static void give_back(void *block, size_t size) {
     if (options.guard)
         arena_free(block, size);
     else
-        free(block);
+        free((uint8_t *)block - (is_aligned_by_hand(size) ? ((uint8_t *)block)[-1] : 0));
 }
 
 static void *take_kept(int index) {

@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/single_threaded.h>
 
 /* One thread's free slots. `fresh` are ready; freed ones gather in `waiting`, and then sit out a
  * round in `resting`, so that a stale id still finds its record. */
@@ -82,13 +83,22 @@ static inline struct record *registry_candidate(uint64_t id) {
     return (id & ID_FAR) && slot < ID_FAR ? NULL : registry_slot(slot);
 }
 
+/* Locked instructions would be half the cost of a small op, so as in malloc they are left out
+ * until the process starts a thread. */
+static inline bool state_replace(struct record *record, uint64_t *expected, uint64_t state) {
+    if (!__libc_single_threaded)
+        return atomic_compare_exchange_weak(&record->state, expected, state);
+    atomic_store_explicit(&record->state, state, memory_order_relaxed);
+    return true;
+}
+
 static inline struct record *registry_pin(uint64_t id) {
     struct record *record = registry_candidate(id);
     if (UNLIKELY(!record))
         return NULL;
     uint64_t state = atomic_load_explicit(&record->state, memory_order_relaxed);
     while (LIKELY(state_is_live(state, id)))
-        if (atomic_compare_exchange_weak(&record->state, &state, state + 1))
+        if (state_replace(record, &state, state + 1))
             return record;
     return NULL;
 }
@@ -102,7 +112,7 @@ static inline struct record *registry_kill(uint64_t id, bool *last) {
     uint64_t state = atomic_load_explicit(&record->state, memory_order_relaxed);
     while (LIKELY(state_is_live(state, id))) {
         *last = (uint32_t)state == 1;
-        if (atomic_compare_exchange_weak(&record->state, &state, state - STATE_LIVE - *last))
+        if (state_replace(record, &state, state - STATE_LIVE - *last))
             return record;
     }
     return NULL;
@@ -115,5 +125,8 @@ static inline void registry_hold(struct record *record) {
 
 /* True for the last holder. */
 static inline bool registry_drop(struct record *record) {
-    return (uint32_t)atomic_fetch_sub(&record->state, 1) == 1;
+    uint64_t state = atomic_load_explicit(&record->state, memory_order_relaxed);
+    while (!state_replace(record, &state, state - 1))
+        continue;
+    return (uint32_t)state == 1;
 }

@@ -1,0 +1,182 @@
+"""Runs the benchmarks beside their peers, and prints each figure with its target."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+KIB, MIB = 1 << 10, 1 << 20
+Measurement = Callable[[], list[float]]
+
+
+@dataclass
+class Bench:
+    build: Path
+    rounds: int
+    device: str
+
+    def program(self, name: str) -> str:
+        return str(self.build / "bench" / name)
+
+    def side_by_side(self, cases: Mapping[str, Measurement]) -> dict[str, list[float]]:
+        """The median of each number. The cases take turns, so that noise falls on all alike."""
+        rounds = [{name: case() for name, case in cases.items()} for _ in range(self.rounds)]
+        return {
+            name: [statistics.median(same) for same in zip(*(r[name] for r in rounds), strict=True)]
+            for name in cases
+        }
+
+
+def environment(level: str, folder: str, **more: str) -> dict[str, str]:
+    """The trace goes to a file, as it does under `functrace run`."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("FUNCTRACE")}
+    return kept | {"FUNCTRACE": level, "FUNCTRACE_OUTPUT": folder} | more
+
+
+def measure(*command: str, level: str = "off", **more: str) -> Measurement:
+    def run() -> list[float]:
+        with tempfile.TemporaryDirectory() as folder:
+            env = environment(level, folder, **more)
+            done = subprocess.run(command, env=env, cwd=folder, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+        return [float(line) for line in done.stdout.splitlines() if line[:1].isdigit()]
+
+    return run
+
+
+def peer(*arguments: str) -> Measurement:
+    return measure(sys.executable, str(Path(__file__).resolve().with_name("peers.py")), *arguments)
+
+
+def peak_pss(*command: str, level: str) -> float:
+    """Sampled in a run of its own, because reading it slows the process."""
+    peak = 0.0
+    with tempfile.TemporaryDirectory() as folder:
+        env = environment(level, folder)
+        with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as process:
+            while process.poll() is None:
+                try:
+                    rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+                    peak = max(peak, KIB * float(rollup.split("Pss:")[1].split()[0]))
+                except (OSError, IndexError):
+                    pass  # it has just ended
+                time.sleep(0.002)
+    return peak
+
+
+def show(what: str, figures: str, value: float | None = None, most: float | None = None) -> None:
+    verdict = ""
+    if value is not None and most is not None:
+        verdict = f"{value:7.2f}  target {most:.3g}  {'met' if value <= most else 'MISSED'}"
+    elif value is not None:
+        verdict = f"{value:7.2f}"
+    print(f"  {what:42} {figures:34} {verdict}".rstrip(), flush=True)
+
+
+def lifetime(bench: Bench) -> None:
+    """Time added to one small array's creation and free, 20 frames deep, 64 call paths"""
+    ours, plain = bench.program("lifetime"), bench.program("lifetime-malloc")
+    cases = {level: measure(ours, level=level) for level in ("off", "leaks", "trace", "check")}
+    cases |= {n: measure(bench.program(f"lifetime-{n}")) for n in ("malloc", "framed")}
+    cases |= {
+        "ASan": measure(bench.program("lifetime-asan")),
+        "LeakSanitizer": measure(bench.program("lifetime-lsan")),
+        "heaptrack": measure("heaptrack", plain),
+        "Valgrind": measure("valgrind", "-q", "--num-callers=30", plain),
+    }
+    ns = {name: numbers[0] for name, numbers in bench.side_by_side(cases).items()}
+    show("with no tool: ours / malloc", f"{ns['off']:.0f} / {ns['malloc']:.0f} ns")
+    for level, tool, baseline, most in (
+        ("trace", "heaptrack", "malloc", 1 / 3),
+        ("trace", "ASan", "framed", 1 / 3),
+        ("leaks", "LeakSanitizer", "framed", 2 / 3),
+        ("check", "Valgrind", "malloc", None),
+    ):
+        added, theirs = ns[level] - ns["off"], ns[tool] - ns[baseline]
+        show(f"{level} / {tool}", f"{added:.0f} / {theirs:.0f} ns", added / theirs, most)
+
+
+def add(bench: Bench) -> None:
+    """z = x + y on f32, with the allocation and free of z"""
+    program = bench.program("add")
+    cases = {
+        "off": measure(program, "cpu", "256"),
+        "off, with threads": measure(program, "cpu", "256", BENCH_THREADED="1"),
+    }
+    small = bench.side_by_side(cases | {"NumPy": peer("add", "256")})
+    for name in cases:
+        ours, numpy = small[name][0], small["NumPy"][0]
+        show(f"64 floats: {name} / NumPy", f"{ours:.0f} / {numpy:.0f} ns", ours / numpy, 0.25)
+
+    sizes = [16 * KIB << 2 * step for step in range(7)]
+    command = (program, bench.device, *map(str, sizes))
+    ns = bench.side_by_side({lv: measure(*command, level=lv) for lv in ("off", "trace", "check")})
+    ratios = [check / trace for check, trace in zip(ns["check"], ns["trace"], strict=True)]
+    for i, size in enumerate(sizes):
+        times = " / ".join(f"{ns[level][i] / 1000:.2f}" for level in ("check", "trace", "off"))
+        show(f"{size // KIB} KiB: check / trace / off", f"{times} us", ratios[i])
+    show("check / trace, geometric mean", "", statistics.geometric_mean(ratios), 1.10)
+
+
+def training(bench: Bench) -> None:
+    """One epoch of Fashion-MNIST: 784-256-128-10, batch 128, f32"""
+    data = bench.build / "fashion-mnist"
+    if not data.exists():
+        peer("convert", str(data))()
+    command = (bench.program("fashion"), bench.device, str(data))
+    cases = {level: measure(*command, level=level) for level in ("off", "check", "full")}
+    result = bench.side_by_side(cases | {"PyTorch": peer("fashion", *command[1:])})
+    for ours, other, most in (("off", "PyTorch", 1), ("check", "off", 1.1), ("full", "off", None)):
+        a, b = result[ours][0], result[other][0]
+        show(f"time: {ours} / {other}", f"{a:.3f} / {b:.3f} s", a / b, most)
+    a, b = peak_pss(*command, level="check"), peak_pss(*command, level="off")
+    show("peak PSS: check / off", f"{a / MIB:.0f} / {b / MIB:.0f} MiB", a / b, 1.25)
+    show("test accuracy: ours / PyTorch", f"{result['off'][1]:.1%} / {result['PyTorch'][1]:.1%}")
+
+
+def memory(bench: Bench) -> None:
+    """Memory beyond the arrays' own data (PSS)"""
+    program = bench.program("memory")
+    for level in ("trace", "check"):
+        for count in (10**6, 10**7):
+            live = measure(program, "live", str(count), level=level, FUNCTRACE_CHECKS="-leak")
+            show(f"{level}: bytes for each of {count:,} live", "", live()[0], 256)
+    tenth, whole = measure(program, "churn", str(10**8), level="check")()
+    figures = f"{whole / MIB:.1f} / {tenth / MIB:.1f} MiB"
+    show("check: after 100 / 10 million lifetimes", figures, whole / tenth, 1.05)
+
+
+def main() -> None:
+    groups = {group.__name__: group for group in (lifetime, add, training, memory)}
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(groups)}; by default all")
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--rounds", type=int, default=7, help="runs to take each median from")
+    parser.add_argument("--device", default="cpu", choices=("cpu", "cuda"))
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(groups):
+        parser.error(f"there is no group {', '.join(unknown)}")
+
+    threads = os.environ.setdefault("OMP_NUM_THREADS", str(len(os.sched_getaffinity(0))))
+    bench = Bench(arguments.build.resolve(), arguments.rounds, arguments.device)
+    probe = subprocess.run(
+        [bench.program("add")],
+        env=os.environ | {"OPENBLAS_VERBOSE": "2"},
+        capture_output=True,
+        text=True,
+    )
+    print(f"{threads} threads on {bench.device}; OpenBLAS says {probe.stderr.strip()!r}")
+    for name in arguments.groups or groups:
+        print(f"\n{groups[name].__doc__}", flush=True)
+        groups[name](bench)
+
+
+if __name__ == "__main__":
+    main()
