@@ -3,6 +3,10 @@ find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS C)
 pkg_check_modules(unwind REQUIRED libunwind)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+# Debian's OpenMP build of OpenBLAS shares our threads. Its others bring a second pool, and the
+# two then take turns to spin against each other.
+set(ENV{PKG_CONFIG_PATH}
+    "$ENV{PKG_CONFIG_PATH}:/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-openmp/pkgconfig")
 pkg_check_modules(blas REQUIRED IMPORTED_TARGET openblas lapacke)
 pkg_check_modules(reader REQUIRED IMPORTED_TARGET libdw jansson)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
@@ -48,6 +52,7 @@ file(GLOB sources CONFIGURE_DEPENDS device/*.c cpu/*.c array/*.c ops/*.c)
 list(FILTER sources EXCLUDE REGEX "/cpu/kernels\\.c$")
 add_public_library(functrace ${sources})
 add_library(functrace::functrace ALIAS functrace)
+set_target_properties(functrace PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 target_compile_definitions(functrace PRIVATE CUDA_MODULE="functrace/cuda.so")
 target_link_libraries(functrace PUBLIC functrace-hooks
                       PRIVATE OpenMP::OpenMP_C PkgConfig::blas mvec m)

@@ -9,10 +9,14 @@ struct taking {
 
 static void note_bad_index(const struct taking *taking, int64_t index) {
     const struct take *take = taking->take;
-#pragma omp critical(functrace_bad_index)
-    if (!taking->bad->op)
-        *taking->bad =
-            (struct bad_index){take->op, index, take->size, dtype_is_signed(take->loop.dtype[2])};
+    struct bad_index *bad = taking->bad;
+    const char *none = NULL;
+    if (!__atomic_compare_exchange_n(&bad->op, &none, take->op, false, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED))
+        return;
+    bad->index = index;
+    bad->size = take->size;
+    bad->is_signed = dtype_is_signed(take->loop.dtype[2]);
 }
 
 /* Moves `count` elements of a row that share one index. */

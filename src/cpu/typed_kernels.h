@@ -74,8 +74,8 @@ ALWAYS_INLINE void FN(merge)(enum reducer reducer, struct partials partials, str
                              int64_t count) {
     for (int64_t i = 0; i < count; i++)
         FN(absorb)
-        (reducer, (W *)partials.values + i, partials.positions + i, ((W *)later.values)[i],
-         reducer_finds_index(reducer) ? later.positions[i] : 0);
+    (reducer, (W *)partials.values + i, partials.positions + i, ((W *)later.values)[i],
+     reducer_finds_index(reducer) ? later.positions[i] : 0);
 }
 
 #define REDUCE_KERNELS(name)                                                                       \

@@ -4,16 +4,11 @@
 #include "ops/families.h"
 
 #define ATTRS(...) .attrs = FTR_ATTRS(__VA_ARGS__)
-#define INT_ATTR(key, value)                                                                       \
-    { .name = (key), .type = FTR_ATTR_INT, .integer = (value) }
-#define BOOL_ATTR(key, value)                                                                      \
-    { .name = (key), .type = FTR_ATTR_BOOL, .integer = (value) }
-#define DTYPE_ATTR(key, value)                                                                     \
-    { .name = (key), .type = FTR_ATTR_DTYPE, .integer = (value) }
-#define REAL_ATTR(key, value)                                                                      \
-    { .name = (key), .type = FTR_ATTR_REAL, .real = (value) }
-#define INTS_ATTR(key)                                                                             \
-    { .name = (key), .type = FTR_ATTR_INTS }
+#define INT_ATTR(key, value) {.name = (key), .type = FTR_ATTR_INT, .integer = (value)}
+#define BOOL_ATTR(key, value) {.name = (key), .type = FTR_ATTR_BOOL, .integer = (value)}
+#define DTYPE_ATTR(key, value) {.name = (key), .type = FTR_ATTR_DTYPE, .integer = (value)}
+#define REAL_ATTR(key, value) {.name = (key), .type = FTR_ATTR_REAL, .real = (value)}
+#define INTS_ATTR(key) {.name = (key), .type = FTR_ATTR_INTS}
 
 #define OPERANDS_UNARY .inputs = 1, .outputs = 1
 #define OPERANDS_BINARY .inputs = 2, .outputs = 1

@@ -13,7 +13,7 @@ struct search {
     struct found {
         struct event event;
         size_t arrival;
-    } * found;
+    } *found;
     size_t count;
 };
 

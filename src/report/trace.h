@@ -21,7 +21,7 @@ struct trace {
         size_t offset, size; /* of what follows the extent's header */
         uint64_t order;      /* a first slot, or a block's serial */
         bool stored;         /* a block that has a checksum */
-    } * segments, *blocks;   /* each sorted by `order` */
+    } *segments, *blocks;    /* each sorted by `order` */
     size_t segment_count, block_count;
 };
 
