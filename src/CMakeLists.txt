@@ -57,6 +57,10 @@ target_compile_definitions(functrace PRIVATE CUDA_MODULE="functrace/cuda.so")
 target_link_libraries(functrace PUBLIC functrace-hooks
                       PRIVATE OpenMP::OpenMP_C PkgConfig::blas mvec m)
 
+set(kernel_optimisation -O3)
+if(FUNCTRACE_SANITIZE)
+  set(kernel_optimisation -O1)
+endif()
 set(flags_sse2 "")
 set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512)
@@ -67,10 +71,12 @@ foreach(set sse2 avx2 avx512)
   target_compile_options(kernels-${set} PRIVATE ${flags_${set}} -fopenmp-simd -fno-math-errno
                          -fno-trapping-math -ffp-contract=off
                          $<$<C_COMPILER_ID:Clang>:-fveclib=libmvec -Wno-pass-failed>
-                         $<IF:$<BOOL:${FUNCTRACE_SANITIZE}>,-O1,-O3> -g1)
+                         ${kernel_optimisation} -g1)
   target_link_libraries(functrace PRIVATE kernels-${set})
 endforeach()
 set_source_files_properties(cpu/staging.c cpu/take.c PROPERTIES COMPILE_OPTIONS -O3)
+# glibc 2.36 shifts into the sign bit in <sys/platform/x86.h>.
+set_source_files_properties(cpu/backend.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=shift-base)
 
 if(CMAKE_CUDA_COMPILER AND FUNCTRACE_CUDA)
   file(GLOB sources CONFIGURE_DEPENDS cuda/*.cu)

@@ -17,11 +17,11 @@ FORMULA T FN(multiply)(T x, T y) {
 }
 
 FORMULA T FN(maximum)(T x, T y) {
-    return (x > y) | IS_NAN(x) ? x : y;
+    return (x > y) || IS_NAN(x) ? x : y;
 }
 
 FORMULA T FN(minimum)(T x, T y) {
-    return (x < y) | IS_NAN(x) ? x : y;
+    return (x < y) || IS_NAN(x) ? x : y;
 }
 
 FORMULA T FN(negative)(T x) {

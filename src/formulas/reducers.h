@@ -9,7 +9,7 @@ FORMULA W FN(reduce_start)(enum reducer reducer) {
 /* For the extremes: whether x strictly beats the best so far. NaN beats every number. */
 FORMULA bool FN(reduce_beats)(enum reducer reducer, W x, W best) {
     bool no_better = reducer_finds_largest(reducer) ? x <= best : x >= best;
-    return !no_better & !IS_NAN(best);
+    return !no_better && !IS_NAN(best);
 }
 
 FORMULA W FN(reduce_combine)(enum reducer reducer, W so_far, W x) {

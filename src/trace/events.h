@@ -44,7 +44,7 @@ static inline bool block_is_full(const struct event_block *block) {
 
 ALWAYS_INLINE void event_write(struct thread *thread, uint64_t ticks, enum event_kind kind,
                                uint32_t stack, int count, const uint64_t *arguments) {
-    if (UNLIKELY(block_is_full(thread->block) | thread->context_stale |
+    if (UNLIKELY(block_is_full(thread->block) || thread->context_stale ||
                  (thread->context_step != current_step())))
         events_prepare(thread);
     event_append(thread, ticks, kind, stack, count, arguments);
