@@ -34,7 +34,8 @@ void shape_drop(struct shape *shape, int64_t references) {
         if (atomic_compare_exchange_weak(&shape->references, &held, held - references))
             return;
     pthread_mutex_lock(&shapes_lock);
-    bool gone = atomic_fetch_sub(&shape->references, references) == references && settings.delete_shape_info;
+    bool gone = atomic_fetch_sub(&shape->references, references) == references &&
+                settings.delete_shape_info;
     if (gone)
         HASH_DELETE(hh, shapes, shape);
     pthread_mutex_unlock(&shapes_lock);

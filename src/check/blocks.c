@@ -8,8 +8,11 @@
 /* Fresh large blocks cost a page fault for each page, which is more than most ops do. */
 enum { KEPT_BLOCKS = 64, KEPT_BYTES = 256 << 20 };
 
-/* Defined only in a program built with AddressSanitizer. */
-extern void __asan_init(void) __attribute__((weak)); /* NOLINT(*-reserved-identifier) */
+/* Defined only in a program built with those sanitizers. */
+/* NOLINTBEGIN(*-reserved-identifier) */
+extern void __asan_init(void) __attribute__((weak));
+extern void __lsan_ignore_object(const void *object) __attribute__((weak));
+/* NOLINTEND(*-reserved-identifier) */
 
 pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
 bool blocks_are_reused;
@@ -99,9 +102,16 @@ void *block_allocate_slowly(size_t bytes) {
     return block;
 }
 
+void block_may_stay(const void *block) {
+    if (__lsan_ignore_object && !options.guard)
+        __lsan_ignore_object(block);
+}
+
 void block_free_slowly(void *block, size_t bytes) {
-    if (!options.delete_primary)
+    if (!options.delete_primary) {
+        block_may_stay(block);
         return;
+    }
     int saved_errno = errno;
     size_t size = block_size(bytes);
     if (blocks_are_reused && size > MAX_SMALL_BYTES && size <= KEPT_BYTES) {

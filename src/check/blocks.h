@@ -22,6 +22,8 @@ extern bool blocks_are_reused;
 void blocks_start(void);
 void *block_allocate_slowly(size_t bytes);
 void block_free_slowly(void *block, size_t bytes);
+/* Tells LeakSanitizer, which does not look in the registry, that this block is no leak. */
+void block_may_stay(const void *block);
 
 static inline struct bin *bin_for(const struct thread *thread, size_t bytes) {
     return bytes <= MAX_SMALL_BYTES ? &thread->blocks->bins[small_class(block_size(bytes))] : NULL;

@@ -188,7 +188,7 @@ static void compare(struct thread *thread, struct call *call, int index) {
         repeats_earlier_input(call, index))
         return;
     finding.site.at = input->written_at;
-    finding.site.evidence = input->written_at             ? EVIDENCE_STORE
+    finding.site.evidence = input->written_at             ? EVIDENCE_CALL
                             : input->elements.read_device ? EVIDENCE_DEVICE_COMPARED
                                                           : EVIDENCE_HOST_COMPARED;
     mutation_raise(thread, &finding, owner_of(input->record));

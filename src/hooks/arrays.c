@@ -74,6 +74,8 @@ ftr_hook_entry *ftr_hook_buffer_made(const ftr_hook_array *array) {
             block_free(thread, host, array->bytes);
         return NULL;
     }
+    if (UNLIKELY(allocate && array->flags & FTR_HOOK_CONSTANT))
+        block_may_stay(host);
     record->entry.owner = &record->entry;
     record->entry.host = host;
     record->entry.bytes = array->bytes;

@@ -99,7 +99,13 @@ static inline uint64_t frame_offset(uint64_t frame) {
     return frame & (((uint64_t)1 << FRAME_OFFSET_BITS) - 1);
 }
 
-enum evidence { EVIDENCE_NONE, EVIDENCE_STORE, EVIDENCE_HOST_COMPARED, EVIDENCE_DEVICE_COMPARED };
+enum evidence {
+    EVIDENCE_NONE,
+    EVIDENCE_STORE, /* `at` is the instruction */
+    EVIDENCE_HOST_COMPARED,
+    EVIDENCE_DEVICE_COMPARED,
+    EVIDENCE_CALL /* `at` is where a kernel asked the library to write */
+};
 enum { KNOWS_ELEMENT = 1, KNOWS_BLOCK = 2, KNOWS_OLD = 4, KNOWS_NEW = 8 };
 
 /* Findings that agree in all of this are one finding. */

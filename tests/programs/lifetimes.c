@@ -1,6 +1,7 @@
 /* Leaks, stale ids, the delete guards, and processes. */
 #include "scenario.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -34,6 +35,16 @@ static void double_free(void) {
     EXPECT(status == (faulty ? FTR_DOUBLE_FREE : FTR_OK));
     if (faulty)
         ftr_array_free(view);
+}
+
+static void store_after_free(void) {
+    ftr_array x = vector(4);
+    volatile float *data = faulty ? (float *)ftr_array_read(x) : ftr_array_write(x);
+    if (faulty)
+        ftr_array_free(x); /* @gone */
+    data[1] = 0;           /* @stale_store */
+    if (!faulty)
+        ftr_array_free(x);
 }
 
 static void after_workspace(void) {
@@ -166,9 +177,11 @@ static ftr_array filled(int64_t size, float value) {
     return x;
 }
 
+/* AddressSanitizer's malloc can be left locked by a fork, so under it this thread only waits. */
 static void *keep_busy(void *stop) {
+    bool under_asan = dlsym(RTLD_DEFAULT, "__asan_init");
     while (!*(_Atomic bool *)stop)
-        churn(100);
+        churn(under_asan ? 0 : 100);
     return NULL;
 }
 
@@ -219,6 +232,7 @@ static void closes_descriptors(void) {
 int main(int argc, char **argv) {
     const struct scenario scenarios[] = {SCENARIO(use_after_free),
                                          SCENARIO(double_free),
+                                         SCENARIO(store_after_free),
                                          SCENARIO(after_workspace),
                                          SCENARIO(leaks),
                                          SCENARIO(freed_late),

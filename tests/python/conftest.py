@@ -56,6 +56,8 @@ class Product:
             for name, value in os.environ.items()
             if not name.startswith(("FUNCTRACE", "LD_PRELOAD"))
         }
+        if "faulty" in map(os.path.basename, map(str, command)) or "forked" in command:
+            clean["ASAN_OPTIONS"] = "detect_leaks=0"  # these leak on purpose
         done = subprocess.run(
             [word if isinstance(word, bytes) else str(word) for word in command],
             env=clean | {name: str(value) for name, value in (env or {}).items()},

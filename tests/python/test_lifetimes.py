@@ -33,6 +33,12 @@ def test_a_free_older_than_the_trace_is_admitted(product):
     assert "too long ago" in result.err and "oldest events were dropped" in result.err
 
 
+def test_a_store_through_a_stale_read_pointer(product):
+    product.run("lifetimes", "store_after_free", "correct").assert_clean()
+    finding = product.run("lifetimes", "store_after_free", "faulty").only("use-after-free")
+    assert (mark(finding, "at"), mark(finding, "freed")) == ("stale_store", "gone")
+
+
 def test_double_free(product):
     finding = product.run("lifetimes", "double_free", "faulty", level="trace").only("double-free")
     found = [mark(finding, s) for s in ("call", "freed", "created")]

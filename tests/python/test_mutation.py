@@ -56,6 +56,7 @@ def test_the_line_and_the_element(product, level, scenario, line, expected):
     finding = mutation(product, scenario, level=level)
     assert (finding["op"], finding["count"]) == ("suspect", 1)
     assert (mark(finding, "at"), change(finding)) == (line, expected)
+    assert finding["stacks"]["at"][0]["file"].endswith("mutation.c")
 
 
 @GUARDED
