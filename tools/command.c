@@ -70,7 +70,7 @@ void arguments_parse(int argc, char **argv, const char *usage, const char *help,
 }
 
 bool open_some_traces(struct traces *traces, const char *path) {
-    if (!traces_open(traces, path, 0))
+    if (!traces_open(traces, path, NULL))
         return false;
     if (!traces->count && !traces->unreadable)
         error(0, 0, "%s: there is no trace (*" TRACE_SUFFIX ") in this folder", path);

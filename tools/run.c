@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { KEY_JSON = 0x100, KEY_FIRST_OPTION, MAX_OPTIONS = 64 };
@@ -121,9 +122,9 @@ static bool is_partial(const struct traces *traces) {
     return traces->unreadable > 0;
 }
 
-static int report_on_run(const struct run *run, const char *folder, uint64_t id) {
+static int report_on_run(const struct run *run, const char *folder, const struct run_mark *mark) {
     struct traces traces = {0};
-    if (access(folder, F_OK) != 0 || !traces_open(&traces, folder, id) || !traces.count) {
+    if (access(folder, F_OK) != 0 || !traces_open(&traces, folder, mark) || !traces.count) {
         error(0, 0,
               "nothing was traced: %s used no functrace array, or the level is off, or %s cannot "
               "be written",
@@ -135,6 +136,7 @@ static int report_on_run(const struct run *run, const char *folder, uint64_t id)
                  : is_partial(&traces)     ? EXIT_TOOL_FAILED
                                            : 0;
     traces_close(&traces);
+    signal(SIGPIPE, SIG_IGN); /* as with 2>&1 | head, which must not cost the JSON or the status */
     report_print(stderr, report, run->everything);
     if (!run->json_path)
         json_decref(report);
@@ -160,7 +162,7 @@ static char *choose_folder(bool *temporary) {
     *temporary = !given;
     if (!given)
         given = setting("TMPDIR") ? setting("TMPDIR") : P_tmpdir;
-    char *here = *given == '/' ? NULL : getcwd(NULL, 0), *folder;
+    char *here = *given == '/' ? NULL : realpath(".", NULL), *folder;
     if (asprintf(&folder, "%s%s%s%s", here ? here : "", here ? "/" : "", given,
                  *temporary ? "/functrace-XXXXXX" : "") < 0)
         checked(NULL);
@@ -191,8 +193,9 @@ int verb_run(int argc, char **argv) {
     if (!setting("FUNCTRACE"))
         setenv("FUNCTRACE", level_name(LEVEL_FULL), true);
 
+    struct run_mark mark = {id, time(NULL) - 1}; /* files are stamped by a coarser clock */
     int status = run_command(run.command);
-    int verdict = status < 0 ? EXIT_TOOL_FAILED : report_on_run(&run, folder, id);
+    int verdict = status < 0 ? EXIT_TOOL_FAILED : report_on_run(&run, folder, &mark);
     if (temporary)
         nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
     free(folder);

@@ -127,6 +127,9 @@ void *ftr_array_write(ftr_array array) {
     if (!entry)
         return NULL;
     void *first = NULL;
+    _Atomic uint32_t *writers = &state_of(entry->owner)->host_writers;
+    if (!covers_buffer(entry) && !(*writers & PARTIAL_POINTER))
+        *writers |= PARTIAL_POINTER;
     if (entry->owner->flags & FTR_HOOK_CONSTANT)
         ftr_fail(FTR_READ_ONLY, "ftr_array_write: array %" PRIu64 " is a constant", array.id);
     else if (host_acquire(entry, true) == FTR_OK)
@@ -140,7 +143,7 @@ ftr_status ftr_array_describe(ftr_array array, ftr_operand *description) {
         return ftr_fail(FTR_INVALID_ARGUMENT, "ftr_array_describe: the description is NULL");
     ftr_hook_entry *entry = ftr_hook_pin(array, 0);
     if (!entry)
-        return pin_status(array);
+        return pin_status();
     describe_entry(description, entry);
     ftr_hook_unpin(entry);
     return FTR_OK;

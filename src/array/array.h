@@ -8,10 +8,15 @@
 struct __attribute__((may_alias)) array_state {
     struct shape *shape;
     struct residency *_Atomic residency; /* owners: NULL until a device uses the buffer */
-    _Atomic uint32_t host_writers;       /* owners: host ops that are writing a supplied output */
-    uint32_t workspace;                  /* the depth of the workspace that will free it, or 0 */
+    /* Owners: how many host ops are writing a supplied output, and PARTIAL_POINTER. */
+    _Atomic uint32_t host_writers;
+    uint32_t workspace; /* the depth of the workspace that will free it, or 0 */
 };
 _Static_assert(sizeof(struct array_state) == sizeof(uint64_t[FTR_HOOK_CLIENT_WORDS]), "");
+
+/* The user may hold a write pointer to part of the buffer, and so may store to that part while
+ * device ops use others. It lasts until a device op uses the whole buffer. */
+#define PARTIAL_POINTER 0x80000000U
 
 static inline struct array_state *state_of(const ftr_hook_entry *entry) {
     return (struct array_state *)entry->client;
@@ -19,6 +24,13 @@ static inline struct array_state *state_of(const ftr_hook_entry *entry) {
 
 static inline struct shape *shape_of(const ftr_hook_entry *entry) {
     return state_of(entry)->shape;
+}
+
+static inline bool covers_buffer(const ftr_hook_entry *entry) {
+    const struct shape *shape = shape_of(entry);
+    int64_t bytes = (int64_t)entry->owner->bytes;
+    return shape->high - shape->low == bytes &&
+           shape->operand.count * dtype_size(shape->operand.dtype) >= bytes;
 }
 
 /* Everything but the data. */

@@ -26,6 +26,7 @@ static void start(void) {
 
 struct local *local_create(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    ftr_hook_start(); /* before `once`, since it may wait for the dynamic loader */
     pthread_once(&once, start);
     struct local *local = calloc(1, sizeof *local);
     if (!local) {

@@ -41,9 +41,10 @@ static inline struct local *local_get(void) {
     return LIKELY(this_local) ? this_local : local_create();
 }
 
-/* The status for a call whose argument could not be pinned. */
-static inline ftr_status pin_status(ftr_array array) {
-    return array.id || ftr_last_status() != FTR_OK ? ftr_last_status() : FTR_BAD_ID;
+/* The status for a call whose argument could not be pinned. Id 0 keeps the error that made it. */
+static inline ftr_status pin_status(void) {
+    return ftr_last_status() != FTR_OK ? ftr_last_status()
+                                       : ftr_fail(FTR_BAD_ID, "id 0 is no array");
 }
 
 /* Puts the name of the function or op in front of the last error. */

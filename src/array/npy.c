@@ -6,23 +6,28 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 static const char magic[6] = {'\x93', 'N', 'U', 'M', 'P', 'Y'};
 enum { MAX_HEADER_BYTES = 1 << 20, HEADER_ALIGNMENT = 64 };
 
+/* These return their status outright, so that a static analyser sees that they never succeed. */
 static ftr_status io_failure(void) {
-    return ftr_fail(FTR_IO_ERROR, "%s", strerror(errno));
+    ftr_fail(FTR_IO_ERROR, "%s", strerror(errno));
+    return FTR_IO_ERROR;
 }
+
+#define bad_file(...) (ftr_fail(FTR_BAD_FILE, __VA_ARGS__), FTR_BAD_FILE)
 
 static ftr_status read_exactly(FILE *file, void *to, size_t bytes, const char *part) {
     size_t got = fread(to, 1, bytes, file);
     if (got == bytes)
         return FTR_OK;
-    return ferror(file) ? io_failure()
-                        : ftr_fail(FTR_BAD_FILE, "the file ends after %zu of the %zu bytes of %s",
-                                   got, bytes, part);
+    if (ferror(file))
+        return io_failure();
+    return bad_file("the file ends after %zu of the %zu bytes of %s", got, bytes, part);
 }
 
 static void swap_bytes(char *elements, size_t bytes, int64_t size) {
@@ -52,19 +57,18 @@ static ftr_operand in_file_order(const ftr_operand *array, bool column_major, vo
 
 static ftr_status read_header(FILE *file, struct npy_header *header) {
     uint8_t start[8] = {0};
-    if (fread(start, 1, sizeof start, file) < sizeof start && ferror(file))
-        return io_failure();
+    if (fread(start, 1, sizeof start, file) < sizeof start)
+        return ferror(file) ? io_failure() : bad_file("this is not a .npy file");
     if (memcmp(start, "PK\3\4", 4) == 0)
-        return ftr_fail(FTR_BAD_FILE, "this is an .npz archive; unzip it to get its .npy files");
+        return bad_file("this is an .npz archive; unzip it to get its .npy files");
     if (memcmp(start, magic, sizeof magic) != 0)
-        return ftr_fail(FTR_BAD_FILE, "this is not a .npy file");
+        return bad_file("this is not a .npy file");
     if (start[6] < 1 || start[6] > 3 || start[7] != 0)
-        return ftr_fail(FTR_BAD_FILE, ".npy version %d.%d is not 1.0, 2.0 or 3.0", start[6],
-                        start[7]);
+        return bad_file(".npy version %d.%d is not 1.0, 2.0 or 3.0", start[6], start[7]);
     uint32_t length = 0;
     TRY(read_exactly(file, &length, start[6] == 1 ? 2 : 4, "the header's length"));
     if (length > MAX_HEADER_BYTES)
-        return ftr_fail(FTR_BAD_FILE, "the header claims %u bytes; the limit is 1 MiB", length);
+        return bad_file("the header claims %u bytes; the limit is 1 MiB", length);
     char *text = calloc(1, (size_t)length + 1);
     if (!text)
         return ftr_fail(FTR_OUT_OF_MEMORY, "no memory for the header");
@@ -85,8 +89,7 @@ static ftr_status check_length(FILE *file, const struct npy_header *header) {
         fstat(fileno(file), &about) != 0 || !S_ISREG(about.st_mode) ||
         about.st_size - ftello(file) >= geometry.high)
         return FTR_OK;
-    return ftr_fail(FTR_BAD_FILE,
-                    "the file ends after %" PRId64 " of the %" PRId64 " bytes of data",
+    return bad_file("the file ends after %" PRId64 " of the %" PRId64 " bytes of data",
                     (int64_t)(about.st_size - ftello(file)), geometry.high);
 }
 
@@ -192,15 +195,20 @@ static ftr_status save(const char *path, const ftr_operand *array, const ftr_npy
         return ftr_fail(FTR_BAD_DTYPE, ".npy has no bf16; cast to f32, which loses nothing");
     if (format->version < 0 || format->version > 3)
         return ftr_fail(FTR_INVALID_ARGUMENT, ".npy version %d is not 1, 2 or 3", format->version);
-    struct stat old;
-    bool exists = stat(path, &old) == 0;
-    if (exists && !S_ISREG(old.st_mode))
-        return write_and_close(fopen(path, "wbe"), array, format);
+    struct stat old, name;
+    bool exists = stat(path, &old) == 0, is_link = lstat(path, &name) == 0 && S_ISLNK(name.st_mode);
+    bool is_descriptor =
+        is_link && (strncmp(path, "/dev/", 5) == 0 || strncmp(path, "/proc/", 6) == 0);
+    if (is_descriptor || (exists ? !S_ISREG(old.st_mode) : is_link))
+        return write_and_close(fopen(path, is_descriptor ? "abe" : "wbe"), array, format);
     char target[PATH_MAX], partial[PATH_MAX + 32];
-    if (exists && (access(path, W_OK) != 0 || !realpath(path, target)))
+    uint64_t unique;
+    if ((exists && (access(path, W_OK) != 0 || !realpath(path, target))) ||
+        getrandom(&unique, sizeof unique, 0) < 0)
         return io_failure();
     path = exists ? target : path;
-    snprintf(partial, sizeof partial, "%s.%d.partial", path, (int)gettid());
+    snprintf(partial, sizeof partial, "%.*s.%" PRIx64 ".partial", (int)(basename(path) - path),
+             path, unique);
     FILE *file = fopen(partial, "wbxe");
     if (!file)
         return io_failure();
@@ -220,7 +228,7 @@ ftr_status ftr_npy_save(const char *path, ftr_array array, const ftr_npy_format 
     ftr_operand operand;
     ftr_hook_entry *entry = array_pin_on_host(array, &operand);
     if (!entry)
-        return pin_status(array);
+        return pin_status();
     ftr_status status = save(path, &operand, format ? format : &(ftr_npy_format){0});
     ftr_hook_unpin(entry);
     return status == FTR_OK ? FTR_OK : fail_in(path);

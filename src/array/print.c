@@ -55,7 +55,7 @@ ftr_status ftr_array_print(ftr_array array, FILE *stream) {
     ftr_operand operand;
     ftr_hook_entry *entry = array_pin_on_host(array, &operand);
     if (!entry)
-        return pin_status(array);
+        return pin_status();
     flockfile(stream);
     fprintf(stream, "%s%s\n", dtype_name(operand.dtype), SHAPE_TEXT(operand.rank, operand.shape));
     struct printer printer = {.array = &operand};

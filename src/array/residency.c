@@ -7,6 +7,10 @@ enum { HOST_BIT = 1U << FTR_CPU };
 struct residency {
     void *special[DEVICE_COUNT];
     unsigned current; /* a bit for each device; none for an output that is not yet written */
+    /* Operands that wait to be written back, and the span of the first. An op inside a kernel
+     * must not upload over what that kernel has written. */
+    int pending;
+    int64_t pending_start, pending_end;
 };
 
 static ftr_status make_host_current(ftr_hook_entry *entry, struct residency *residency) {
@@ -47,6 +51,20 @@ static ftr_status upload(ftr_hook_entry *entry, const struct backend *backend, i
     return FTR_OK;
 }
 
+static ftr_status upload_view(ftr_hook_entry *entry, const struct backend *backend, bool writing) {
+    struct residency *residency = state_of(entry->owner)->residency;
+    int64_t start = entry->offset + shape_of(entry)->low;
+    int64_t end = entry->offset + shape_of(entry)->high;
+    if (!residency->pending || start < residency->pending_start || end > residency->pending_end)
+        TRY(upload(entry, backend, start, end));
+    residency->current = HOST_BIT;
+    if (writing && !residency->pending++) {
+        residency->pending_start = start;
+        residency->pending_end = end;
+    }
+    return FTR_OK;
+}
+
 ftr_status device_acquire(ftr_hook_entry *entry, const struct backend *backend, bool writing,
                           void **first, bool *write_back) {
     ftr_hook_entry *owner = entry->owner;
@@ -64,14 +82,13 @@ ftr_status device_acquire(ftr_hook_entry *entry, const struct backend *backend, 
     *first = (char *)*special + entry->offset;
 
     unsigned bit = 1U << backend->device;
-    bool host_leads = owner->flags & FTR_HOOK_BORROWED || state_of(owner)->host_writers;
+    if (state_of(owner)->host_writers & PARTIAL_POINTER && covers_buffer(entry))
+        state_of(owner)->host_writers &= ~PARTIAL_POINTER;
+    bool host_leads =
+        owner->flags & FTR_HOOK_BORROWED || state_of(owner)->host_writers || residency->pending;
     *write_back = host_leads && writing;
-    if (host_leads) {
-        const struct shape *shape = shape_of(entry);
-        TRY(upload(entry, backend, entry->offset + shape->low, entry->offset + shape->high));
-        residency->current = HOST_BIT;
-        return FTR_OK;
-    }
+    if (host_leads)
+        return upload_view(entry, backend, writing);
     if (residency->current && !(residency->current & bit))
         TRY(upload(entry, backend, 0, (int64_t)owner->bytes));
     residency->current = writing ? bit : residency->current | bit;
@@ -79,7 +96,7 @@ ftr_status device_acquire(ftr_hook_entry *entry, const struct backend *backend, 
 }
 
 /* Only the view's own elements go back: what lies between them may be another thread's. */
-ftr_status device_write_back(ftr_hook_entry *entry, const struct backend *backend) {
+ftr_status device_write_back(ftr_hook_entry *entry, const struct backend *backend, bool written) {
     const struct shape *shape = shape_of(entry);
     struct residency *residency = state_of(entry->owner)->residency;
     size_t bytes = (size_t)(shape->high - shape->low);
@@ -87,8 +104,8 @@ ftr_status device_write_back(ftr_hook_entry *entry, const struct backend *backen
     ftr_operand to = shape->operand, from = shape->operand;
     to.data = entry->owner->host + entry->offset;
     residency->current = HOST_BIT;
-    TRY(backend->sync());
-    if (!bytes)
+    residency->pending--;
+    if (!bytes || !written)
         return FTR_OK;
     ftr_hook_transfer(entry, false, bytes);
     if (to.dense)

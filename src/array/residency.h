@@ -15,10 +15,10 @@ static inline ftr_status host_acquire(ftr_hook_entry *entry, bool writing) {
 /* These need device_lock, from before the op's first transfer until after its last.
  *
  * The first gives the view's address on the device. Where the host copy has to stay current,
- * because it is the caller's or another thread is writing part of it, it sets *write_back for an
- * operand that is written: call device_write_back after the kernel. */
+ * because it is the caller's or someone is writing another part of it, it sets *write_back for an
+ * operand that is written: then call device_write_back, whether or not the kernel has written. */
 ftr_status device_acquire(ftr_hook_entry *entry, const struct backend *backend, bool writing,
                           void **first, bool *write_back);
-ftr_status device_write_back(ftr_hook_entry *entry, const struct backend *backend);
+ftr_status device_write_back(ftr_hook_entry *entry, const struct backend *backend, bool written);
 
 void residency_release(struct residency *residency);

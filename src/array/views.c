@@ -40,7 +40,7 @@ static ftr_array make_view(ftr_array base, view_rule *rule, const void *argument
                            const char *function) {
     ftr_hook_entry *pinned = ftr_hook_pin(base, 0);
     if (!pinned)
-        return (ftr_array){0};
+        return base.id ? array_hand_over(NULL, NULL, function) : base;
     struct local *local = local_get();
     ftr_hook_entry *entry = local ? derive(local, pinned, rule, arguments) : NULL;
     ftr_hook_unpin(pinned);

@@ -11,17 +11,20 @@ struct watched {
     int operand;
     struct elements elements; /* at the writable address */
     size_t alias_distance;    /* to the address that the kernel has; 0 if that is writable */
-    uint32_t history;         /* of its buffer, when the call began */
 
     /* Under trap_lock while the call is listed. */
     struct witness *witness;
     uint32_t written_at; /* where the kernel asked the library to write it, if it did */
+    uint32_t history; /* of its buffer, counting only the reports that were not about this view */
     bool trapped;
+    bool explained; /* a change to it is someone else's */
+    bool shared;    /* a change to it may be another thread's op's */
 };
 
 struct call {
     uint32_t op, stack, scope;
     bool keeps_no_pointers;
+    unsigned first_alias;
     ftr_status status; /* of the first finding during the call */
     int count, capacity;
     struct watched *inputs;
@@ -36,6 +39,7 @@ struct call_stack {
     /* The arrays whose read pointers this thread asked for last, to explain a store. */
     uint64_t recent_reads[RECENT_READS];
     unsigned read_count;
+    unsigned first_alias; /* differs between threads, to tell whose op a worker belongs to */
     struct call calls[FTR_HOOK_MAX_NESTING];
 };
 
@@ -52,6 +56,22 @@ static inline struct call *innermost_call(const struct thread *thread) {
 static inline void call_note_status(struct call *call, ftr_status status) {
     if (call && call->status == FTR_OK)
         call->status = status;
+}
+
+/* Walks the listed calls of all threads, each thread's innermost first. Begin with it zeroed. */
+struct call_cursor {
+    struct thread *thread;
+    int depth;
+};
+
+static inline struct call *next_call(struct call_cursor *at) {
+    while (!at->depth) {
+        if (!(at->thread = at->thread ? at->thread->next : all_threads))
+            return NULL;
+        struct call_stack *stack = at->thread->calls;
+        at->depth = stack ? stack->depth : 0;
+    }
+    return &at->thread->calls->calls[--at->depth];
 }
 
 static inline struct record *owner_of(const struct record *record) {

@@ -22,7 +22,7 @@ ftr_status lifetime_refuse(struct thread *thread, uint64_t id, enum finding_kind
         return finding_fail(&finding);
     finding.site.call = CALLER_STACK();
     finding_raise(&finding);
-    reporter_halt_if_asked();
+    reporter_after_finding();
     ftr_status status = finding_fail(&finding);
     call_note_status(innermost_call(thread), status);
     return status;

@@ -64,7 +64,9 @@ static size_t choose_alias(const struct call *call, const struct watched *input)
         if (other->alias_distance && share_a_page(owner, other->record->entry.owner))
             taken |= 1U << (other->alias_distance / stride - 1);
     }
-    return alias_distance(owner->bytes, __builtin_ctz(~taken) % ALIAS_COUNT);
+    taken |= taken << ALIAS_COUNT;
+    int alias = (int)call->first_alias + __builtin_ctz(~taken >> call->first_alias);
+    return alias_distance(owner->bytes, alias % ALIAS_COUNT);
 }
 
 static bool make_room(struct call *call, int count) {
@@ -157,20 +159,54 @@ void mutation_begin_finding(struct finding *finding, const struct thread *thread
     finding->scope = call->scope;
 }
 
+bool inputs_overlap(const struct watched *a, const struct watched *b) {
+    return !a->elements.read_device == !b->elements.read_device &&
+           shares_elements(a, &b->record->entry, b->elements.first);
+}
+
+/* Every comparison of the buffer would now take a change as explained. That is wrong for other
+ * views of it, and for an op that is as much a suspect as the one that is being reported. */
+static void keep_others_watched(const struct thread *thread, const struct watched *input,
+                                bool is_certain) {
+    struct call_cursor at = {0};
+    for (struct call *call; (call = next_call(&at));) {
+        for (struct watched *other = call->inputs; other < call->inputs + call->count; other++) {
+            bool overlaps = inputs_overlap(input, other);
+            bool is_suspect = !is_certain && at.thread != thread && !call->keeps_no_pointers;
+            other->shared |= overlaps && is_suspect;
+            other->explained |= overlaps && !is_suspect;
+            if (other->record->entry.owner == input->record->entry.owner)
+                other->history += HISTORY_MUTATION;
+        }
+    }
+}
+
 struct finding *mutation_raise(struct thread *thread, const struct finding *finding,
-                               struct record *owner) {
+                               struct record *owner, const struct watched *input) {
     if (owner)
         owner->history += HISTORY_MUTATION;
+    if (input)
+        keep_others_watched(thread, input, finding->site.at != 0);
     if (options.events && thread->block && finding->array)
         EVENT(thread, EVENT_MUTATION, finding->site.at ? finding->site.at : finding->site.call,
               finding->array, finding->site.op);
     return finding_raise(finding);
 }
 
-/* A change that was reported meanwhile, by a trap or by an inner op, is not reported again. */
+/* A change that was reported meanwhile, by a trap or by another op, is not reported again. The
+ * buffer's history covers the moments in which this call was not listed. */
 static bool is_explained(const struct watched *input) {
-    return input->trapped ||
+    return input->trapped || input->explained ||
            (owner_of(input->record)->history ^ input->history) >= HISTORY_MUTATION;
+}
+
+static bool has_other_suspect(const struct thread *thread, const struct watched *input) {
+    struct call_cursor at = {0};
+    for (struct call *call; (call = next_call(&at));)
+        for (int i = 0; at.thread != thread && !call->keeps_no_pointers && i < call->count; i++)
+            if (inputs_overlap(input, &call->inputs[i]))
+                return true;
+    return false;
 }
 
 static bool repeats_earlier_input(const struct call *call, int index) {
@@ -180,35 +216,47 @@ static bool repeats_earlier_input(const struct call *call, int index) {
     return false;
 }
 
+/* With the calls frozen. A built-in op leaves the finding to a user's op that has the input. */
+static bool raise_change(struct thread *thread, struct call *call, struct watched *input,
+                         struct finding *finding) {
+    bool shared = !input->written_at && (input->shared || has_other_suspect(thread, input));
+    if (is_explained(input) || (shared && call->keeps_no_pointers))
+        return false;
+    finding->knows |= shared ? KNOWS_OTHER_SUSPECT : 0;
+    finding->site.at = input->written_at;
+    finding->site.evidence = input->written_at             ? EVIDENCE_CALL
+                             : input->elements.read_device ? EVIDENCE_DEVICE_COMPARED
+                                                           : EVIDENCE_HOST_COMPARED;
+    mutation_raise(thread, finding, owner_of(input->record), input);
+    for (struct watched *later = input + 1; later < call->inputs + call->count; later++)
+        if (later->record->entry.owner == input->record->entry.owner)
+            later->history += HISTORY_MUTATION;
+    return true;
+}
+
 static void compare(struct thread *thread, struct call *call, int index) {
-    const struct watched *input = &call->inputs[index];
+    struct watched *input = &call->inputs[index];
     struct finding finding;
     mutation_begin_finding(&finding, thread, call, input);
     if (!witness_differs(input->witness, &input->elements, &finding) ||
         repeats_earlier_input(call, index))
         return;
-    finding.site.at = input->written_at;
-    finding.site.evidence = input->written_at             ? EVIDENCE_CALL
-                            : input->elements.read_device ? EVIDENCE_DEVICE_COMPARED
-                                                          : EVIDENCE_HOST_COMPARED;
-    mutation_raise(thread, &finding, owner_of(input->record));
+    calls_freeze();
+    bool raised = raise_change(thread, call, input, &finding);
+    calls_thaw();
+    if (!raised)
+        return;
     call_note_status(call, finding_fail(&finding));
-    reporter_halt_if_asked();
+    reporter_after_finding();
 }
 
 void mutation_judge_inputs(struct thread *thread, struct call *call) {
-    bool any_left = false;
     for (int i = 0; i < call->count; i++) {
         struct watched *input = &call->inputs[i];
-        if (UNLIKELY(input->witness) && is_explained(input)) {
-            free(input->witness);
-            input->witness = NULL;
-        }
-        any_left |= input->witness != NULL;
-    }
-    for (int i = 0; any_left && i < call->count; i++) {
-        if (call->inputs[i].witness)
+        if (LIKELY(!input->witness))
+            continue;
+        if (!is_explained(input))
             compare(thread, call, i);
-        free(call->inputs[i].witness);
+        free(input->witness);
     }
 }

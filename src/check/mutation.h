@@ -14,10 +14,11 @@ void mutation_note_write(struct thread *thread, const struct record *record, uin
 /* Starts a finding about one input of a call. */
 void mutation_begin_finding(struct finding *finding, const struct thread *thread,
                             const struct call *call, const struct watched *input);
-/* Raises it, and keeps other comparisons of that buffer from raising it again. Returns as
- * finding_raise does. */
+/* With the calls frozen: raises it, and keeps other comparisons from raising it again. `owner` and
+ * `input` are NULL where unknown. Returns as finding_raise does. */
 struct finding *mutation_raise(struct thread *thread, const struct finding *finding,
-                               struct record *owner);
+                               struct record *owner, const struct watched *input);
+bool inputs_overlap(const struct watched *a, const struct watched *b);
 
 static inline void mark_exposed(struct record *owner) {
     if (!(atomic_load_explicit(&owner->history, memory_order_relaxed) & HISTORY_EXPOSED))

@@ -23,9 +23,11 @@ struct trap {
     struct call *call;     /* NULL outside every op */
     struct watched *input; /* NULL for a store through a read pointer */
     struct range opened;
+    const char *address; /* the writable one */
     const char *element; /* its writable address, if the store was to an element */
     size_t element_size;
-    bool repeat; /* only the pages of an earlier trap, opened again */
+    bool silent;    /* it has no finding: a repeat of an earlier trap, or a check that is off */
+    bool ambiguous; /* another op is as likely as `call` */
     struct finding finding, *stored;
     struct trap *prev, *next;
 };
@@ -57,17 +59,18 @@ static void cover_inputs(struct call *call, struct range opened) {
 void traps_cover(struct call *call) {
     pthread_mutex_lock(&trap_lock);
     struct trap *trap;
-    DL_FOREACH (traps, trap)
+    DL_FOREACH (traps, trap) {
         cover_inputs(call, trap->opened);
+        for (int i = 0; trap->input && i < call->count; i++) /* that store may be yet to land */
+            call->inputs[i].explained |= inputs_overlap(trap->input, &call->inputs[i]);
+    }
     pthread_mutex_unlock(&trap_lock);
 }
 
 static void cover_all_calls(struct range opened) {
-    for (struct thread *thread = all_threads; thread; thread = thread->next) {
-        struct call_stack *stack = thread->calls;
-        for (int depth = stack ? stack->depth - 1 : -1; depth >= 0; depth--)
-            cover_inputs(&stack->calls[depth], opened);
-    }
+    struct call_cursor at = {0};
+    for (struct call *call; (call = next_call(&at));)
+        cover_inputs(call, opened);
 }
 
 /* Several ops may be reading the buffer. The likeliest culprit runs on the faulting thread, has
@@ -75,23 +78,23 @@ static void cover_all_calls(struct range opened) {
 static void find_input(struct trap *trap, const struct thread *faulting, const char *address,
                        size_t distance, bool own_thread_only) {
     int best = -1;
-    for (struct thread *thread = all_threads; thread; thread = thread->next) {
-        struct call_stack *stack = own_thread_only && thread != faulting ? NULL : thread->calls;
-        for (int depth = stack ? stack->depth - 1 : -1; depth >= 0; depth--) {
-            struct call *call = &stack->calls[depth];
-            for (int i = 0; i < call->count; i++) {
-                struct watched *input = &call->inputs[i];
-                if (!input->alias_distance || !buffer_holds(input->record->entry.owner, address))
-                    continue;
-                int64_t offset = address - input->elements.first;
-                int score = 8 * (thread == faulting) +
-                            4 * (element_at_offset(input->elements.layout, offset) >= 0) +
-                            2 * (input->alias_distance == distance) + !call->keeps_no_pointers;
-                if (score > best) {
-                    best = score;
-                    trap->call = call;
-                    trap->input = input;
-                }
+    const struct thread *best_thread = NULL;
+    struct call_cursor at = {0};
+    for (struct call *call; (call = next_call(&at));) {
+        for (int i = 0; i < call->count && (at.thread == faulting || !own_thread_only); i++) {
+            struct watched *input = &call->inputs[i];
+            if (!input->alias_distance || !buffer_holds(input->record->entry.owner, address))
+                continue;
+            int64_t offset = address - input->elements.first;
+            int score = 8 * (at.thread == faulting) +
+                        4 * (element_at_offset(input->elements.layout, offset) >= 0) +
+                        2 * (input->alias_distance == distance) + !call->keeps_no_pointers;
+            trap->ambiguous |=
+                score == best && at.thread != best_thread && call->op != trap->call->op;
+            if (score > best) {
+                best = score;
+                best_thread = at.thread;
+                *trap = (struct trap){.call = call, .input = input};
             }
         }
     }
@@ -131,11 +134,13 @@ static void note_element(struct trap *trap, const struct layout *layout, const c
 static struct record *blame_input(struct trap *trap, const struct thread *thread,
                                   const char *address) {
     struct watched *input = trap->input;
-    trap->repeat = input->trapped;
+    trap->silent = input->trapped;
     input->trapped = true;
     mutation_begin_finding(&trap->finding, thread, trap->call, input);
+    if (trap->ambiguous)
+        trap->finding.site.op = trap->finding.site.call = 0;
     note_element(trap, input->elements.layout, input->elements.first, address);
-    if (!trap->repeat && !input->witness && witness_is_exact(input->elements.layout))
+    if (!trap->silent && !input->witness && witness_is_exact(input->elements.layout))
         input->witness = witness_take(&input->elements);
     return owner_of(input->record);
 }
@@ -181,22 +186,24 @@ static bool record_store(const char *fault, const struct alias_address *alias,
     if (!trap)
         return false;
     open_traps++;
-    DL_APPEND(traps, trap);
 
     const char *address = alias->writable;
     size_t distance = (size_t)(fault - address);
     struct record array, holder;
     find_input(trap, thread, address, distance, find_recent_read(thread, address, &array, &holder));
+    trap->address = address;
+    DL_APPEND(traps, trap);
     struct record *owner = trap->input ? blame_input(trap, thread, address)
                                        : blame_read_pointer(trap, thread, address);
     trap->opened =
         owner ? pages_of(owner->entry.host + distance, owner->entry.bytes) : pages_of(fault, 1);
-    if (!trap->repeat) {
+    trap->silent |= !check_is_on(trap->finding.site.kind);
+    if (!trap->silent) {
         trap->finding.site.evidence = EVIDENCE_STORE;
         trap->finding.site.at = stack_capture_fault(context);
         if (trap->finding.site.kind == KIND_INPUT_MUTATED)
-            trap->stored = mutation_raise(thread, &trap->finding, owner);
-        else if (check_is_on(KIND_USE_AFTER_FREE))
+            trap->stored = mutation_raise(thread, &trap->finding, owner, trap->input);
+        else
             finding_raise(&trap->finding);
     }
     return open_pages(trap, alias);
@@ -221,7 +228,8 @@ static bool handle_fault(const char *fault, const ucontext_t *context) {
     pthread_mutex_lock(&trap_lock);
     fault_run_on_spare_stack(record_on_own_stack, &store);
     pthread_mutex_unlock(&trap_lock);
-    reporter_halt_if_asked();
+    if (findings_raised())
+        reporter_after_finding();
     return store.recorded;
 }
 
@@ -256,7 +264,7 @@ static void learn_new_value(struct trap *trap) {
 
 static void discard(struct trap *trap) {
     mprotect(trap->opened.start, trap->opened.size, PROT_READ);
-    DL_DELETE(traps, trap);
+    DL_DELETE(traps, trap); /* NOLINT(clang-analyzer-core.NullDereference): it is listed */
     free(trap);
     open_traps--;
 }
@@ -267,11 +275,27 @@ void traps_close(struct call *call) {
     DL_FOREACH_SAFE (traps, trap, next) {
         if (trap->call && trap->call != call)
             continue;
-        if (!trap->repeat)
+        if (!trap->silent)
             learn_new_value(trap);
-        if (trap->call && call->status == FTR_OK)
+        if (call && trap->call && !trap->silent && !trap->ambiguous && call->status == FTR_OK)
             call->status = finding_fail(&trap->finding);
         discard(trap);
+    }
+    pthread_mutex_unlock(&trap_lock);
+}
+
+void traps_leave_buffer(const ftr_hook_entry *owner) {
+    traps_close(NULL);
+    pthread_mutex_lock(&trap_lock);
+    struct trap *trap;
+    DL_FOREACH (traps, trap) {
+        if (trap->input || !buffer_holds(owner, trap->address))
+            continue;
+        if (!trap->silent)
+            learn_new_value(trap);
+        mprotect(trap->opened.start, trap->opened.size, PROT_READ);
+        trap->opened.size = 0;
+        trap->element = trap->address = NULL;
     }
     pthread_mutex_unlock(&trap_lock);
 }

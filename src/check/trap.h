@@ -15,7 +15,20 @@ void traps_start(void);
 void traps_close(struct call *call);
 /* For a call just listed: inputs on pages that are open cannot trap, so they are compared. */
 void traps_cover(struct call *call);
+/* Finishes the traps in a buffer that is about to go. */
+void traps_leave_buffer(const ftr_hook_entry *owner);
 void traps_after_fork_in_child(void);
+
+/* Between these, no listed call of any thread ends. */
+static inline void calls_freeze(void) {
+    pthread_mutex_lock(&trap_lock);
+    open_traps++;
+}
+
+static inline void calls_thaw(void) {
+    open_traps--;
+    pthread_mutex_unlock(&trap_lock);
+}
 
 static inline void traps_settle(void) {
     if (UNLIKELY(open_traps))

@@ -59,7 +59,7 @@ static const char *reader_block(const struct reader *reader, int64_t start, size
     if (!reader->gathered)
         return reader->first + start * size;
     const int64_t *strides = layout->sizes + layout->rank;
-    int64_t index[FTR_MAX_RANK], offset = 0;
+    int64_t index[FTR_MAX_RANK] = {0}, offset = 0;
     layout_index(layout, start, index);
     for (int axis = 0; axis < (int)layout->rank; axis++)
         offset += index[axis] * strides[axis];

@@ -45,17 +45,14 @@ EACH_DTYPE(CONVERTERS_TO)
 static void draw(const struct random_stream *given, double *out, int64_t first, int64_t count) {
     enum { LANES = VECTOR_BYTES / sizeof(double) };
     const struct random_stream stream = *given;
-    for (int64_t at = 0; at < count; at += LANES) {
-        if (stream.distribution == RANDOM_UNIFORM) {
+    for (int64_t at = 0; stream.distribution == RANDOM_UNIFORM && at < count; at += LANES)
 #pragma omp simd
-            for (int64_t i = at; i < at + LANES; i++)
-                out[i] = random_uniform(&stream, (uint64_t)(first + i));
-        } else {
+        for (int64_t i = at; i < at + LANES; i++)
+            out[i] = random_uniform(&stream, (uint64_t)(first + i));
+    for (int64_t at = 0; stream.distribution == RANDOM_NORMAL && at < count; at += LANES)
 #pragma omp simd
-            for (int64_t i = at; i < at + LANES; i++)
-                out[i] = random_normal(&stream, (uint64_t)(first + i));
-        }
-    }
+        for (int64_t i = at; i < at + LANES; i++)
+            out[i] = random_normal(&stream, (uint64_t)(first + i));
 }
 
 #define TYPED_ENTRY(dtype, suffix) [dtype] = &typed##suffix,

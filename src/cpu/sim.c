@@ -31,6 +31,7 @@ static struct task {
     };
 } queue[QUEUE_TASKS];
 static int queued;
+static int kernels_running; /* a user's kernel reads its memory at once, so nothing may wait */
 static size_t queued_bytes;
 static struct bad_index bad_index;
 static ftr_status failure;
@@ -74,6 +75,8 @@ static ftr_status enqueue(const struct task *task) {
     if (queued == QUEUE_TASKS || queued_bytes > QUEUE_BYTES)
         drain();
     queue[queued++] = *task;
+    if (kernels_running)
+        drain();
     return FTR_OK;
 }
 
@@ -123,7 +126,10 @@ static ftr_status synchronize(void) {
 
 static ftr_status run_kernel(ftr_kernel kernel, const ftr_call *call) {
     drain();
-    return kernel(call);
+    kernels_running++;
+    ftr_status status = kernel(call);
+    kernels_running--;
+    return status;
 }
 
 static ftr_status map(enum formula formula, ftr_dtype compute, const struct loop *loop) {

@@ -39,8 +39,12 @@ int64_t stretch_length(const struct loop *loop, int64_t start, int64_t end) {
                                                        : smaller(most, rest_of_row(loop, start));
 }
 
-/* Contiguous in its own dtype, whatever that is. */
-static char *contiguous_at(const struct stretch *stretch) {
+static char *first_of(const struct stretch *stretch) {
+    return stretch->base + loop_offset(stretch->loop, stretch->operand, stretch->start);
+}
+
+/* In its own dtype, whatever that is. */
+static bool is_contiguous(const struct stretch *stretch) {
     const struct loop *loop = stretch->loop;
     int64_t step = dtype_size(loop->dtype[stretch->operand]);
     /* Other operands may have kept apart axes that follow on for this one. */
@@ -48,15 +52,14 @@ static char *contiguous_at(const struct stretch *stretch) {
         if (loop->axes[axis].stride[stretch->operand] == step)
             continue;
         int64_t run = step / dtype_size(loop->dtype[stretch->operand]);
-        if (run < stretch->count || stretch->start % run + stretch->count > run)
-            return NULL;
-        break;
+        return run >= stretch->count && stretch->start % run + stretch->count <= run;
     }
-    return stretch->base + loop_offset(loop, stretch->operand, stretch->start);
+    return true;
 }
 
 void *stretch_in_place(const struct stretch *stretch, ftr_dtype dtype) {
-    return stretch->loop->dtype[stretch->operand] == dtype ? contiguous_at(stretch) : NULL;
+    bool fits = stretch->loop->dtype[stretch->operand] == dtype && is_contiguous(stretch);
+    return fits ? first_of(stretch) : NULL;
 }
 
 static void copy_rows(const struct stretch *stretch, char *packed, bool gather) {
@@ -67,14 +70,14 @@ static void copy_rows(const struct stretch *stretch, char *packed, bool gather) 
     for (int axis = inner; axis > 0; position /= loop->axes[axis--].size)
         index[axis] = position % loop->axes[axis].size;
     index[0] = position;
-    char *at = stretch->base + loop_offset(loop, operand, stretch->start);
+    char *at = first_of(stretch);
     for (int64_t left = stretch->count;;) {
         int64_t count = smaller(left, loop->axes[inner].size - index[inner]);
         if (gather)
             copy_strided(packed, size, at, stride, count, size);
         else
             copy_strided(at, stride, packed, size, count, size);
-        if (!(left -= count))
+        if (!(left -= count) || inner == 0)
             return;
         packed += count * size;
         int axis = inner;
@@ -90,11 +93,10 @@ static void copy_rows(const struct stretch *stretch, char *packed, bool gather) 
 const void *stretch_read(const struct stretch *stretch, ftr_dtype dtype, struct stage *stage) {
     ftr_dtype own = stretch->loop->dtype[stretch->operand];
     struct stage unconverted;
-    char *elements = contiguous_at(stretch);
-    if (!elements) {
-        elements = (char *)(own == dtype ? stage : &unconverted);
+    bool contiguous = is_contiguous(stretch);
+    char *elements = contiguous ? first_of(stretch) : (char *)(own == dtype ? stage : &unconverted);
+    if (!contiguous)
         copy_rows(stretch, elements, true);
-    }
     if (own == dtype)
         return elements;
     kernels->convert[dtype][own](stage, elements, stretch->count);
@@ -105,7 +107,7 @@ void stretch_write(const struct stretch *stretch, ftr_dtype dtype, const void *e
     ftr_dtype own = stretch->loop->dtype[stretch->operand];
     struct stage converted;
     if (own != dtype) {
-        char *target = contiguous_at(stretch);
+        char *target = stretch_in_place(stretch, own);
         kernels->convert[own][dtype](target ? target : (char *)&converted, elements,
                                      stretch->count);
         if (target)

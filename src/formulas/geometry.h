@@ -24,7 +24,7 @@ static inline void dense_strides(int rank, const int64_t *shape, int64_t *stride
 /* False if a size is negative, or the elements or their span pass MAX_ARRAY_BYTES. */
 static inline bool geometry_measure(ftr_dtype dtype, int rank, const int64_t *shape,
                                     const int64_t *strides, struct geometry *result) {
-    int64_t size = dtype_size(dtype), most = MAX_ARRAY_BYTES / size;
+    int64_t size = dtype_size(dtype), most = MAX_ARRAY_BYTES >> __builtin_ctzl((uint64_t)size);
     int64_t count = 1, low = 0, high = 1;
     bool dense = true, empty = false;
     for (int axis = rank - 1; axis >= 0; axis--) {

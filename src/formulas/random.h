@@ -10,7 +10,7 @@ struct random_stream {
     enum distribution distribution;
     uint64_t key;
     double shift, scale;
-    double most; /* uniform: the output dtype's last value below max, which rounding could pass */
+    double least, most; /* uniform: the output dtype's values that are nearest inside the range */
 };
 
 FORMULA uint64_t random_bits(uint64_t key, uint64_t position) {
@@ -27,7 +27,7 @@ FORMULA double random_fraction(uint64_t key, uint64_t position) {
 
 FORMULA double random_uniform(const struct random_stream *stream, uint64_t i) {
     double value = stream->shift + stream->scale * random_fraction(stream->key, i);
-    return value < stream->most ? value : stream->most;
+    return value < stream->least ? stream->least : value < stream->most ? value : stream->most;
 }
 
 /* Box and Muller's method. */

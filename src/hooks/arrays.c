@@ -123,7 +123,10 @@ static void release_late(struct thread *thread, struct record *record);
 /* For a record with no holder left. */
 ALWAYS_INLINE void release(struct thread *thread, struct record *record) {
     ftr_hook_entry *entry = &record->entry;
-    traps_settle(); /* an open trap may point into the buffer */
+    if (UNLIKELY(open_traps))
+        traps_leave_buffer(entry);
+    if (options.guard)
+        record->released_at = (uint32_t)thread->block->totals.arrays_created;
     if (record->release)
         record->release(entry);
     struct record *owner = owner_of(record);

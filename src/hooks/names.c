@@ -1,4 +1,5 @@
 /* What the workload and the client name: steps, scopes, labels, ops, layouts and stacks. */
+#include "check/trap.h"
 #include "hooks/process.h"
 #include "trace/events.h"
 #include "trace/journal.h"
@@ -49,6 +50,7 @@ void ftr_step(void) {
     struct thread *thread = thread_enter();
     if (!thread)
         return;
+    traps_settle();
     if (options.events)
         EVENT(thread, EVENT_STEP, CALLER_STACK(), current_step());
     trace_header->step++;

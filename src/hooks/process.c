@@ -21,23 +21,42 @@ static void *map_records(uint32_t first_slot) {
     return extent ? extent + 1 : NULL;
 }
 
+/* A thread may end inside a kernel, and its state goes on to the next thread. Its stack is
+ * unwound by now, so memory that it wrapped may be gone, and is not compared. */
+static void end_calls(struct thread *thread) {
+    for (struct call *call; (call = innermost_call(thread));) {
+        calls_freeze();
+        for (int i = 0; i < call->count; i++)
+            call->inputs[i].explained = true;
+        calls_thaw();
+        ftr_hook_op_end();
+    }
+}
+
 static void start(void) {
-    int saved_errno = errno;
-    options_freeze();
+    thread_exit_hook = end_calls;
     file_start();
     registry_start(map_records, options.free_stacks);
     blocks_start();
     if (options.settings.recording)
-        stack_start();
+        stack_hide_module(&started);
     if (options.guard)
         traps_start();
     started = true;
-    errno = saved_errno;
 }
 
+/* Loading happens outside `once`: a thread in a library's constructor holds the loader's lock,
+ * and may be waiting here. */
 const ftr_hook_settings *ftr_hook_start(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_once_t freeze = PTHREAD_ONCE_INIT, once = PTHREAD_ONCE_INIT;
+    if (started)
+        return &options.settings;
+    int saved_errno = errno;
+    pthread_once(&freeze, options_freeze);
+    if (options.settings.recording)
+        stack_load_unwinder();
     pthread_once(&once, start);
+    errno = saved_errno;
     return &options.settings;
 }
 
@@ -55,6 +74,9 @@ struct thread *thread_enter_slowly(void) {
         thread->blocks = calloc(1, sizeof *thread->blocks);
     if (!thread->calls)
         thread->calls = calloc(1, sizeof *thread->calls);
+    static _Atomic unsigned threads_seen;
+    if (thread->calls)
+        thread->calls->first_alias = threads_seen++ % ALIAS_COUNT;
     if (thread->blocks && thread->calls && thread_map_block(thread))
         return thread;
     ftr_fail(FTR_OUT_OF_MEMORY, "no memory for a thread's state");
@@ -115,8 +137,8 @@ static void finish(int status, void *unused) {
     uint64_t leaks = reporter_count_leaks();
     bool failed = leaks || findings_raised();
     fflush(stdout); /* the program's output comes before the report */
-    if (leaks)
-        reporter_halt_if_asked();
+    if (leaks && options.halt)
+        reporter_after_finding();
     /* The traces that only a fork began stay quiet unless they have something to say. */
     bool quiet = (options.level == LEVEL_OFF || trace_header->flags & TRACE_FORKED) && !failed;
     if (!quiet && (!file_path() || trace_header->flags & TRACE_WRITE_FAILED))

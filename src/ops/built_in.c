@@ -51,7 +51,7 @@ static ftr_status two_outputs(int op, ftr_array x, ftr_array *first, ftr_array *
         return ftr_fail(FTR_INVALID_ARGUMENT, "%s: a place for an output is NULL",
                         built_in_ops[op].descriptor.name);
     ftr_array out[2] = {{0}, {0}};
-    ftr_status status = op_execute(&built_in_ops[op], &x, 1, out, 2, attrs);
+    ftr_status status = x.id ? op_execute(&built_in_ops[op], &x, 1, out, 2, attrs) : pin_status();
     *first = out[0];
     *second = out[1];
     return status;

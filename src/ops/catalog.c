@@ -86,10 +86,15 @@ static const char *fault_of(const ftr_op *op) {
         return "its dtypes must be made of FTR_DTYPE_BIT";
     if (count_attrs(op->attrs) > FTR_MAX_ATTRS)
         return "it has more than 16 attributes";
-    for (const ftr_attr *attr = op->attrs; attr && attr->name; attr++)
+    for (const ftr_attr *attr = op->attrs; attr && attr->name; attr++) {
         if (attr->type < FTR_ATTR_INT || attr->type > FTR_ATTR_DTYPE || attr->count < 0 ||
-            (attr->count && !attr->ints))
-            return "an attribute has no type, or a broken list";
+            (attr->count && !attr->ints) ||
+            (attr->type == FTR_ATTR_DTYPE && (uint64_t)attr->integer > FTR_F64))
+            return "an attribute has no type, or a default that is not of its type";
+        for (const ftr_attr *earlier = op->attrs; earlier < attr; earlier++)
+            if (names_match(earlier->name, attr->name))
+                return "two attributes have the same name, but for case and underscores";
+    }
     return NULL;
 }
 

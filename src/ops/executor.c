@@ -144,9 +144,17 @@ static ftr_status run_on_device(struct execution *run, ftr_kernel kernel, ftr_st
     ftr_status status = place_on_device(run);
     if (status == FTR_OK)
         status = dispatch(run, kernel, found);
-    for (int slot = 0; slot < run->count && status == FTR_OK; slot++)
-        if (run->slots[slot] & SLOT_WRITE_BACK)
-            status = device_write_back(run->held[slot].entry, run->backend);
+    bool waited = false;
+    for (int slot = 0; slot < run->count; slot++) {
+        if (!(run->slots[slot] & SLOT_WRITE_BACK))
+            continue;
+        ftr_status copied =
+            device_write_back(run->held[slot].entry, run->backend, status == FTR_OK);
+        status = status == FTR_OK ? copied : status;
+        waited = true;
+    }
+    if (waited && status == FTR_OK) /* the caller has the result, so must hear if it is wrong */
+        status = run->backend->sync();
     pthread_mutex_unlock(&device_lock);
     return status;
 }
@@ -165,13 +173,10 @@ ALWAYS_INLINE ftr_status perform(struct execution *run, const ftr_array *in, con
     TRY(shape_outputs(run));
     if (UNLIKELY(run->writes_given | op->dense_only))
         TRY(contract_check_layouts(run));
-    if (UNLIKELY(kernel)) {
-        TRY(run_on_device(run, kernel, found));
-    } else {
-        TRY(place_on_host(run));
-        TRY(dispatch(run, op->cpu, found));
-    }
-    return workspace_reserve(run->local, (size_t)run->call.out_count) ? FTR_OK : FTR_OUT_OF_MEMORY;
+    if (UNLIKELY(kernel))
+        return run_on_device(run, kernel, found);
+    TRY(place_on_host(run));
+    return dispatch(run, op->cpu, found);
 }
 
 ALWAYS_INLINE void let_go(struct execution *run, ftr_array *out, bool succeeded) {
@@ -202,17 +207,17 @@ static ftr_status refuse_counts(const ftr_op *op, int in_count, int out_count) {
                     op->inputs == 1 ? "" : "s", in_count);
 }
 
-/* Queued work fails with its own op's name, and a finding's message has the name already. */
-static void name_failure(const ftr_op *op, ftr_status status, ftr_status found) {
-    if (found == FTR_OK && !(status == FTR_BAD_INDEX && ((const struct op *)op)->built_in))
-        fail_in(op->name);
+/* A bad index comes with the name of its op, which may be one that was queued earlier. */
+static void name_failure(const struct op *op, ftr_status status) {
+    if (status != FTR_BAD_INDEX || !op->built_in)
+        fail_in(op->descriptor.name);
 }
 
 ftr_status op_execute(struct op *op, const ftr_array *in, int in_count, ftr_array *out,
                       int out_count, const ftr_attr *attrs) {
     for (int i = 0; i < in_count; i++)
         if (UNLIKELY(!in[i].id))
-            return pin_status(in[i]);
+            return FTR_BAD_ID;
     struct execution run; /* too large to clear for each call */
     if (UNLIKELY(!(run.local = local_get())))
         return FTR_OUT_OF_MEMORY;
@@ -248,12 +253,17 @@ ftr_status op_execute(struct op *op, const ftr_array *in, int in_count, ftr_arra
     }
 
     ftr_status found = FTR_OK, status = perform(&run, in, out, &found);
-    if (UNLIKELY(status != FTR_OK))
-        name_failure(&op->descriptor, status, found);
-    let_go(&run, out, status == FTR_OK);
+    bool delivers = status == FTR_OK || found != FTR_OK;
+    if (delivers && UNLIKELY(!workspace_reserve(run.local, (size_t)out_count))) {
+        status = FTR_OUT_OF_MEMORY;
+        delivers = false;
+    }
+    if (UNLIKELY(!delivers))
+        name_failure(op, status);
+    let_go(&run, out, delivers);
     if (UNLIKELY(spilled))
         free(spilled);
-    return UNLIKELY(found != FTR_OK) ? found : status;
+    return UNLIKELY(found != FTR_OK) && delivers ? found : status;
 }
 
 ftr_status ftr_op_run(const char *name, const ftr_array *in, int in_count, ftr_array *out,
@@ -268,5 +278,8 @@ ftr_status ftr_op_run(const char *name, const ftr_array *in, int in_count, ftr_a
     if ((in_count && !in) || (out_count && !out))
         return ftr_fail(FTR_INVALID_ARGUMENT, "%s: the list of inputs or outputs is NULL",
                         contract->name);
+    for (int i = 0; i < in_count; i++)
+        if (!in[i].id)
+            return pin_status();
     return op_execute(op, in, in_count, out, out_count, attrs);
 }

@@ -19,6 +19,10 @@ static double last_below(ftr_dtype dtype, double limit) {
     return value_of(dtype, &element);
 }
 
+static double first_from(ftr_dtype dtype, double limit) {
+    return -last_below(dtype, nextafter(-limit, INFINITY));
+}
+
 static ftr_status check_attributes(const ftr_call *call) {
     double first = call->attrs[ATTR_FIRST].real, second = call->attrs[ATTR_SECOND].real;
     ftr_dtype dtype = (ftr_dtype)call->attrs[ATTR_DTYPE].integer;
@@ -30,7 +34,7 @@ static ftr_status check_attributes(const ftr_call *call) {
                         "mean %g and stddev %g must be finite, and stddev not negative", first,
                         second);
     if (op_variant(call) == RANDOM_UNIFORM &&
-        !(isfinite(second - first) && first <= last_below(dtype, second)))
+        !(isfinite(second - first) && first_from(dtype, first) <= last_below(dtype, second)))
         return ftr_fail(FTR_INVALID_ARGUMENT, "[%g, %g) must be finite and hold some %s value",
                         first, second, dtype_name(dtype));
     return FTR_OK;
@@ -62,6 +66,7 @@ ftr_status run_random(const ftr_call *call) {
         .key = seed == -1 ? random_bits(1, unseeded_calls++) : random_bits(0, (uint64_t)seed),
         .shift = first,
         .scale = distribution == RANDOM_UNIFORM ? second - first : second,
+        .least = first_from(call->out->dtype, first),
         .most = last_below(call->out->dtype, second),
     };
     struct loop loop;

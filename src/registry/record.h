@@ -17,7 +17,10 @@ struct record {
     /* generation << 33 | live << 32 | holders. A live id, each pin and each view is a holder. */
     _Atomic uint64_t state;
     void (*release)(ftr_hook_entry *entry);
-    uint32_t owner_slot;
+    union {
+        uint32_t owner_slot;  /* views */
+        uint32_t released_at; /* owners: the thread's count of arrays, to tell who left last */
+    };
     uint32_t next_free;
     uint32_t created;
     _Atomic uint32_t freed, label;

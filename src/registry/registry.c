@@ -120,14 +120,16 @@ struct record *registry_pin_slot(uint32_t slot) {
 
 enum id_state registry_find_buffer(const char *address, struct record *copy) {
     enum id_state found = ID_UNKNOWN;
-    for (uint32_t slot = 1, end = slot_end; slot < end && found != ID_LIVE; slot++) {
+    static uint32_t slot; /* from the last find on, since programs go through arrays in order */
+    for (uint32_t end = slot_end, left = end; --left && found != ID_LIVE;) {
+        slot = slot % (end - 1) + 1;
         struct record record;
         copy_racily(registry_slot(slot), &record);
         if (!(record.entry.flags & FTR_HOOK_ALLOCATE) ||
             (uintptr_t)address - (uintptr_t)record.entry.host >= record.entry.bytes)
             continue;
         bool held = (uint32_t)record.state != 0;
-        if (held || found == ID_UNKNOWN || record.step > copy->step) {
+        if (held || found == ID_UNKNOWN || (int32_t)(record.released_at - copy->released_at) > 0) {
             memcpy(copy, &record, sizeof record);
             found = held ? ID_LIVE : ID_FREED;
         }

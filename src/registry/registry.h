@@ -31,7 +31,8 @@ enum id_state registry_classify(uint64_t id);
 bool registry_copy(uint64_t id, struct record *copy);
 /* Pins the array that is live in a slot, if any. */
 struct record *registry_pin_slot(uint32_t slot);
-/* Copies the record of the buffer at a host address: a live one, else a recently freed one. */
+/* Copies the record of the buffer at a host address: a live one, else the last freed.
+ * Calls must not overlap. */
 enum id_state registry_find_buffer(const char *address, struct record *copy);
 void registry_mark_inherited(void);
 

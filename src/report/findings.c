@@ -53,7 +53,7 @@ static void complete_orphans(struct trace *trace) {
 }
 
 static json_t *index_of(const struct layout *layout, int64_t element) {
-    int64_t index[FTR_MAX_RANK];
+    int64_t index[FTR_MAX_RANK] = {0};
     layout_index(layout, element, index);
     json_t *list = json_array();
     for (uint32_t axis = 0; axis < layout->rank; axis++)

@@ -72,11 +72,12 @@ static uint64_t uncounted_view_bytes(struct census *census, const struct site *s
         (is_reported(&owner) && site_for(census, owner.created) == site))
         return 0;
     struct counted wanted = {.key = {site, view->owner_slot}}, *counted;
-    HASH_FIND(hh, census->counted, &wanted.key, sizeof wanted.key, counted);
+    unsigned hash = view->owner_slot * 0x9E3779B1U + (unsigned)((uintptr_t)site >> 4);
+    HASH_FIND_BYHASHVALUE(hh, census->counted, &wanted.key, sizeof wanted.key, hash, counted);
     if (counted)
         return 0;
     counted = memcpy(checked(malloc(sizeof wanted)), &wanted, sizeof wanted);
-    HASH_ADD(hh, census->counted, key, sizeof wanted.key, counted);
+    HASH_ADD_BYHASHVALUE(hh, census->counted, key, sizeof wanted.key, hash, counted);
     return own_bytes(&owner);
 }
 
@@ -158,6 +159,8 @@ void analyse_live_arrays(const struct analysis *analysis) {
     trace_visit_records(trace, count_record, &census);
     set_field(analysis->process, "live_arrays", json_count(census.arrays));
     set_field(analysis->process, "live_bytes", json_count(census.bytes));
+    if (census.bytes > count_at(analysis->process, "peak_bytes")) /* threads hold back a share */
+        set_field(analysis->process, "peak_bytes", json_count(census.bytes));
 
     bool exited = trace->header.flags & TRACE_EXITED;
     struct site *site = census.sites;

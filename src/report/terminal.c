@@ -16,7 +16,7 @@ void terminal_open(struct terminal *terminal, FILE *out, bool everything) {
                                       "\33[1;32m", "\33[1;33m", "\33[36m", "\33[0m", NULL};
     else
         *terminal = (struct terminal){out, everything, "", "", "", "", "", "", "", NULL};
-    terminal->here = getcwd(NULL, 0);
+    terminal->here = realpath(".", NULL);
 }
 
 void terminal_close(struct terminal *terminal) {

@@ -53,7 +53,11 @@ static bool is_idle_child(const struct trace *trace) {
            !trace->totals.ops_run && !has_finding;
 }
 
-static bool add_file(struct traces *traces, const char *path, uint64_t run, bool in_folder) {
+static bool add_file(struct traces *traces, const char *path, const struct run_mark *run,
+                     bool in_folder) {
+    struct stat about;
+    if (run && stat(path, &about) == 0 && about.st_mtime < run->began)
+        return true;
     int fd =
         strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0) {
@@ -62,7 +66,7 @@ static bool add_file(struct traces *traces, const char *path, uint64_t run, bool
     }
     struct trace *trace = map_trace(fd, path);
     close(fd);
-    if (trace && ((run && trace->header.run != run) || (in_folder && is_idle_child(trace)))) {
+    if (trace && ((run && trace->header.run != run->id) || (in_folder && is_idle_child(trace)))) {
         close_trace(trace);
     } else if (trace) {
         traces->items = grow(traces->items, traces->count, sizeof(struct trace *));
@@ -84,7 +88,7 @@ static int compare_starts(const void *left, const void *right) {
     return (a->pid > b->pid) - (a->pid < b->pid);
 }
 
-bool traces_open(struct traces *traces, const char *path, uint64_t run) {
+bool traces_open(struct traces *traces, const char *path, const struct run_mark *run) {
     *traces = (struct traces){0};
     struct dirent **names;
     int count = strcmp(path, "-") == 0 ? -1 : scandir(path, &names, is_trace_name, alphasort);

@@ -9,7 +9,12 @@ struct traces {
     size_t unreadable; /* files in the folder that were passed over, with a message */
 };
 
-/* "-" is standard input. Unless `run` is 0, only that run's traces are taken. Says why and
+struct run_mark {
+    uint64_t id;
+    int64_t began; /* in seconds since 1970 */
+};
+
+/* "-" is standard input. Unless `run` is NULL, only that run's traces are taken. Says why and
  * returns false if the path cannot be read; a folder with no traces is not an error. */
-bool traces_open(struct traces *traces, const char *path, uint64_t run);
+bool traces_open(struct traces *traces, const char *path, const struct run_mark *run);
 void traces_close(struct traces *traces);

@@ -123,7 +123,7 @@ void describe_event(FILE *out, const struct glossary *glossary, unsigned kind,
 }
 
 static void describe_element(FILE *out, const struct layout *layout, int64_t element) {
-    int64_t index[FTR_MAX_RANK];
+    int64_t index[FTR_MAX_RANK] = {0};
     layout_index(layout, element, index);
     fputs(SHAPE_TEXT((int)layout->rank, index), out);
 }
@@ -172,6 +172,8 @@ static void describe_mutation(FILE *out, const struct glossary *glossary,
         fputs("read-only memory outside every array", out);
     if (layout && finding->knows & KNOWS_OLD)
         describe_values(out, finding, (ftr_dtype)layout->dtype);
+    if (finding->knows & KNOWS_OTHER_SUSPECT)
+        fputs("; or else another thread's op did, which had that input at the same time", out);
 }
 
 void describe_finding(FILE *out, const struct glossary *glossary, const struct finding *finding) {

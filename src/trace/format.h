@@ -9,6 +9,9 @@
 /* `functrace run` sets this to a number that marks the traces of its own run. */
 #define RUN_VARIABLE "FUNCTRACE_RUN_ID"
 
+/* Makes `functrace report -` wait for the process to end, and speak only if it ends abnormally. */
+#define POSTMORTEM_FLAG "postmortem"
+
 enum { TRACE_VERSION = 1, TRACE_PAGE = 4096 };
 enum { EXIT_FINDINGS = 23, EXIT_TOOL_FAILED = 125 };
 
@@ -106,7 +109,7 @@ enum evidence {
     EVIDENCE_DEVICE_COMPARED,
     EVIDENCE_CALL /* `at` is where a kernel asked the library to write */
 };
-enum { KNOWS_ELEMENT = 1, KNOWS_BLOCK = 2, KNOWS_OLD = 4, KNOWS_NEW = 8 };
+enum { KNOWS_ELEMENT = 1, KNOWS_BLOCK = 2, KNOWS_OLD = 4, KNOWS_NEW = 8, KNOWS_OTHER_SUSPECT = 16 };
 
 /* Findings that agree in all of this are one finding. */
 struct finding_site {

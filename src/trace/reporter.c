@@ -41,11 +41,11 @@ static char **environment_for_command(void) {
 }
 
 /* Returns NULL, or why there is no report. */
-static const char *run_command(int fd, const char *format) {
+static const char *run_command(int fd, const char *format, const char *flag) {
     int trace = file_descriptor();
     if (trace < 0 || trace_header->flags & TRACE_WRITE_FAILED)
         return "the trace could not be written";
-    char *arguments[] = {command, "report", "-", "--format", (char *)format, NULL};
+    char *arguments[] = {command, "report", "-", "--format", (char *)format, (char *)flag, NULL};
     char **environment = environment_for_command();
     posix_spawn_file_actions_t actions;
     if (!environment || posix_spawn_file_actions_init(&actions) != 0) {
@@ -126,7 +126,7 @@ static void print_without_symbols(int fd, const char *reason) {
 ftr_status reporter_write(int fd, const char *format) {
     int saved_errno = errno;
     file_calibrate();
-    const char *failure = run_command(fd, format);
+    const char *failure = run_command(fd, format, NULL);
     errno = saved_errno;
     if (failure && strcmp(format, "text") != 0)
         return ftr_fail(FTR_IO_ERROR, "no report from %s: %s", command, failure);
@@ -135,9 +135,23 @@ ftr_status reporter_write(int fd, const char *format) {
     return FTR_OK;
 }
 
-void reporter_halt_if_asked(void) {
-    if (!options.halt)
+/* A finding is often followed by a crash, and a trace that is not kept would go with the process.
+ * So a command waits, detached, to report on it unless the process exits normally. */
+static void leave_a_watcher(void) {
+    static _Atomic pid_t watched;
+    if (file_path() || trace_header->flags & TRACE_EXITED ||
+        atomic_exchange(&watched, getpid()) == getpid())
         return;
+    int saved_errno = errno;
+    run_command(STDERR_FILENO, "text", "--" POSTMORTEM_FLAG);
+    errno = saved_errno;
+}
+
+void reporter_after_finding(void) {
+    if (!options.halt) {
+        leave_a_watcher();
+        return;
+    }
     if (!options.run)
         reporter_write(STDERR_FILENO, "text");
     abort();

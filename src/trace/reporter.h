@@ -7,6 +7,7 @@
 /* Finds the command, before the program can change directory. */
 void reporter_locate(void);
 ftr_status reporter_write(int fd, const char *format);
-/* With FUNCTRACE_HALT, reports and aborts. */
-void reporter_halt_if_asked(void);
+/* With FUNCTRACE_HALT, reports and aborts. Otherwise sees to it that there will be a report,
+ * however the process ends. */
+void reporter_after_finding(void);
 uint64_t reporter_count_leaks(void);

@@ -52,7 +52,7 @@ struct known_rule {
 };
 
 pthread_mutex_t stack_lock = PTHREAD_MUTEX_INITIALIZER;
-static bool can_unwind;
+static _Atomic bool can_unwind;
 static const struct step root = {.offset = 8, .kind = STEP_MATCH};
 static struct branch_table *_Atomic branches;
 static struct known_rule *known_rules;
@@ -61,9 +61,9 @@ static struct known_rule *known_rules;
 static uint64_t frames[MAX_FRAMES];
 static struct step steps[4 * MAX_FRAMES + 1];
 
-void stack_start(void) {
-    can_unwind = unwind_start();
-    stack_hide_module(&root);
+void stack_load_unwinder(void) {
+    if (!can_unwind && unwind_load(&stack_lock))
+        can_unwind = true;
 }
 
 void stack_hide_module(const void *address) {
@@ -73,7 +73,7 @@ void stack_hide_module(const void *address) {
 }
 
 __attribute__((no_sanitize("address", "thread"))) static inline uintptr_t word_at(uintptr_t at) {
-    return *(const uintptr_t *)at;
+    return *(const uintptr_t *)at; /* NOLINT(clang-analyzer-core.NullDereference) */
 }
 
 static inline size_t branch_hash(const struct step *from, uintptr_t found) {
@@ -132,7 +132,7 @@ static void remember_steps(int count) {
             struct step *run = make_room_for_branch() && journal_spend(size) ? malloc(size) : NULL;
             if (run)
                 branch_put(branches, known, steps[i].value, memcpy(run, &steps[i + 1], size));
-            return;
+            return; /* NOLINT(clang-analyzer-unix.Malloc): the table has it */
         }
         known = next;
     }

@@ -9,7 +9,7 @@
 /* Held while a new stack is learnt. Known ones take no lock. */
 extern pthread_mutex_t stack_lock;
 
-void stack_start(void);
+void stack_load_unwinder(void);
 void stack_hide_module(const void *address);
 uint32_t stack_capture(const void *frame_address);
 /* The stack that a signal interrupted. */

@@ -12,11 +12,16 @@ _Thread_local struct thread *this_thread;
 struct thread *_Atomic all_threads;
 pthread_mutex_t threads_lock = PTHREAD_MUTEX_INITIALIZER;
 
+void (*_Atomic thread_exit_hook)(struct thread *thread);
+
 static pthread_key_t exit_key;
 /* Lets a thread that could get no state still learn why its calls fail. */
 static _Atomic bool some_thread_has_no_state;
 
 static void thread_exit(void *state) {
+    void (*hook)(struct thread *) = thread_exit_hook;
+    if (hook)
+        hook(state);
     this_thread = NULL;
     pthread_mutex_lock(&threads_lock);
     ((struct thread *)state)->in_use = false;

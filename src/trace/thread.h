@@ -36,6 +36,8 @@ struct thread {
 extern _Thread_local struct thread *this_thread __attribute__((tls_model("initial-exec")));
 extern struct thread *_Atomic all_threads;
 extern pthread_mutex_t threads_lock;
+/* Runs on a thread as it ends. */
+extern void (*_Atomic thread_exit_hook)(struct thread *thread);
 
 /* This thread's state, made if need be; NULL without memory. */
 struct thread *thread_get(void);

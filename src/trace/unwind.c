@@ -10,7 +10,7 @@
 #define QUOTED(name) #name
 #define SYMBOL(name) QUOTED(name)
 
-static struct {
+static struct library {
     __typeof__(unw_init_local2) *init;
     __typeof__(unw_step) *step;
     __typeof__(unw_get_reg) *get_register;
@@ -22,16 +22,21 @@ static struct {
 
 /* libunwind exports backtrace and every _Unwind_ function. Linked in the usual way, it could take
  * over the host's C++ exceptions; loaded privately, nobody else sees them. */
-bool unwind_start(void) {
+bool unwind_load(pthread_mutex_t *lock) {
+    struct library found;
     void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-    if (library && (unwind.init = dlsym(library, SYMBOL(unw_init_local2))) &&
-        (unwind.step = dlsym(library, SYMBOL(unw_step))) &&
-        (unwind.get_register = dlsym(library, SYMBOL(unw_get_reg))) &&
-        (unwind.get_location = dlsym(library, SYMBOL(unw_get_save_loc))) &&
-        (unwind.get_procedure = dlsym(library, SYMBOL(unw_get_proc_info_by_ip))) &&
-        (unwind.flush = dlsym(library, SYMBOL(unw_flush_cache))) &&
-        (unwind.space = dlsym(library, SYMBOL(unw_local_addr_space))))
+    if (library && (found.init = dlsym(library, SYMBOL(unw_init_local2))) &&
+        (found.step = dlsym(library, SYMBOL(unw_step))) &&
+        (found.get_register = dlsym(library, SYMBOL(unw_get_reg))) &&
+        (found.get_location = dlsym(library, SYMBOL(unw_get_save_loc))) &&
+        (found.get_procedure = dlsym(library, SYMBOL(unw_get_proc_info_by_ip))) &&
+        (found.flush = dlsym(library, SYMBOL(unw_flush_cache))) &&
+        (found.space = dlsym(library, SYMBOL(unw_local_addr_space)))) {
+        pthread_mutex_lock(lock);
+        unwind = found;
+        pthread_mutex_unlock(lock);
         return true;
+    }
     notice("findings will have no stacks: %s", dlerror());
     return false;
 }

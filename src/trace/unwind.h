@@ -1,6 +1,7 @@
-/* What the tracer asks of libunwind. Callers hold stack_lock, except to start. */
+/* What the tracer asks of libunwind. Callers hold stack_lock, except to load it. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <ucontext.h>
@@ -20,8 +21,8 @@ struct frame_rule {
     int32_t saved_bp; /* fixed frames: where rbp is saved, from the CFA; 0 if it is not */
 };
 
-/* False, after saying why, if libunwind cannot be loaded. */
-bool unwind_start(void);
+/* Takes `lock` only once the dynamic loader is done. False, after saying why, on failure. */
+bool unwind_load(pthread_mutex_t *lock);
 /* Drops what libunwind has cached, which a newly loaded module may have made wrong. */
 void unwind_forget(void);
 /* The rule of the live frame that will resume at `pc` with this stack pointer. */

@@ -38,6 +38,7 @@ static void double_free(void) {
 }
 
 static void store_after_free(void) {
+    churn(3); /* earlier arrays at the same address */
     ftr_array x = vector(4);
     volatile float *data = faulty ? (float *)ftr_array_read(x) : ftr_array_write(x);
     if (faulty)

@@ -254,6 +254,77 @@ static void beside_innocent_threads(void) {
         pthread_join(threads[i], NULL);
 }
 
+static pthread_barrier_t both_inside;
+static ftr_array shared_input;
+
+static ftr_status wait_out_the_store(const ftr_call *call) {
+    pthread_barrier_wait(&both_inside);
+    pthread_barrier_wait(&both_inside);
+    return only_read(call);
+}
+
+static void *run_bystander(void *unused) {
+    ftr_array out = {0};
+    ftr_op_run("innocent", &shared_input, 1, &out, 1, NULL);
+    ftr_array_free(out);
+    pthread_barrier_wait(&both_inside);
+    return unused;
+}
+
+/* The innocent op begins before the store and ends after it, but before this one. */
+static ftr_status store_from_a_worker(const ftr_call *call) {
+    pthread_t worker;
+    pthread_barrier_wait(&both_inside);
+    pthread_create(&worker, NULL, store_on_worker, target(call, 0));
+    pthread_join(worker, NULL);
+    pthread_barrier_wait(&both_inside);
+    pthread_barrier_wait(&both_inside);
+    return FTR_OK;
+}
+
+static void sharing_an_input(void) {
+    ftr_op op = {.name = "innocent", .inputs = 1, .outputs = 1, .cpu = wait_out_the_store};
+    EXPECT(ftr_op_register(&op) == FTR_OK);
+    float memory = 1;
+    shared_input = *argument ? ftr_array_wrap(&memory, FTR_F32, 0, NULL) : matrix();
+    pthread_t thread;
+    pthread_barrier_init(&both_inside, NULL, 2);
+    pthread_create(&thread, NULL, run_bystander, NULL);
+    run_once(store_from_a_worker, shared_input);
+    pthread_join(thread, NULL);
+}
+
+static ftr_array other_half;
+
+static ftr_status store_then_call(const ftr_call *call) {
+    store_one(call);
+    ftr_array_free(apply("suspect", &other_half, 1));
+    return FTR_OK;
+}
+
+static void two_ops_on_two_halves(void) {
+    float memory[4][8] = {{0}};
+    ftr_array whole = ftr_array_wrap(memory, FTR_F32, SIZES(4, 8));
+    ftr_op op = {.name = "outer", .inputs = 1, .outputs = 1, .cpu = store_then_call};
+    EXPECT(ftr_op_register(&op) == FTR_OK);
+    add_op(store_one, 1);
+    other_half = ftr_array_slice(whole, 0, 2, 4, 1);
+    apply("outer", (ftr_array[]){ftr_array_slice(whole, 0, 0, 2, 1)}, 1);
+}
+
+/* The scratch array is too large to be kept for reuse, so freeing it unmaps it. */
+static ftr_status store_to_scratch_and_fail(const ftr_call *call) {
+    ftr_array scratch = ftr_array_new(FTR_F32, SIZES(70000000));
+    volatile float *data = faulty ? (float *)ftr_array_read(scratch) : ftr_array_write(scratch);
+    *data = -5; /* @scratch */
+    ftr_array_free(scratch);
+    return faulty ? FTR_OP_FAILED : only_read(call);
+}
+
+static void freed_inside_the_op(void) {
+    run_once(store_to_scratch_and_fail, matrix());
+}
+
 static ftr_status store_and_die(const ftr_call *call) {
     store_one(call);
     return raise(SIGKILL) ? FTR_OP_FAILED : FTR_OK;
@@ -306,6 +377,9 @@ int main(int argc, char **argv) {
                                          SCENARIO(inside_an_innocent_op),
                                          SCENARIO(read_pointer),
                                          SCENARIO(beside_innocent_threads),
+                                         SCENARIO(sharing_an_input),
+                                         SCENARIO(two_ops_on_two_halves),
+                                         SCENARIO(freed_inside_the_op),
                                          SCENARIO(killed_in_the_op),
                                          SCENARIO(with_the_hosts_handler),
                                          SCENARIO(wild_store),

@@ -137,6 +137,16 @@ def test_kept_traces_give_the_same_report(product):
     assert product("history", "a/b", f"{merged['pids'][0]}:{merged['array']}").status == 0
 
 
+def test_run_ignores_old_files_and_a_closed_pipe(product):
+    (product.folder / "t").mkdir()
+    (product.folder / "t" / "1.ftr").touch()
+    os.utime(product.folder / "t" / "1.ftr", (0, 0))
+    product.run("lifetimes", "leaks", "correct", flags=("-o", "t")).assert_clean()
+    run = f"{product.command} run --json r.json {product.program('lifetimes')} leaks faulty"
+    assert product.execute("bash", "-o", "pipefail", "-c", f"{run} 2>&1 | true").status == 23
+    assert json.loads((product.folder / "r.json").read_text())["findings"]
+
+
 def test_run_leaves_no_files(product):
     program = product.program("lifetimes")
     assert product("run", program, "leaks", "faulty", env={"TMPDIR": product.folder}).status == 23

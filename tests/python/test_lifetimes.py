@@ -37,6 +37,8 @@ def test_a_store_through_a_stale_read_pointer(product):
     product.run("lifetimes", "store_after_free", "correct").assert_clean()
     finding = product.run("lifetimes", "store_after_free", "faulty").only("use-after-free")
     assert (mark(finding, "at"), mark(finding, "freed")) == ("stale_store", "gone")
+    flags = ("--checks", "-use-after-free", "--halt", "1")
+    product.run("lifetimes", "store_after_free", "faulty", flags=flags).assert_clean()
 
 
 def test_double_free(product):

@@ -9,7 +9,8 @@ GUARDED = pytest.mark.parametrize("level", ["check", "full"])
 ROWS = pytest.mark.parametrize("rows", [4, 2000, 400_000], ids=["small", "pages", "segment"])
 TWINS = """one_element strided_view constant put_back two_inputs two_views six_inputs worker_threads
     openmp inside_blas inside_libc wrapped negative_zero on_sim kept_pointer through_an_inner_op
-    inside_an_innocent_op read_pointer beside_innocent_threads with_the_hosts_handler""".split()
+    inside_an_innocent_op read_pointer beside_innocent_threads with_the_hosts_handler
+    sharing_an_input two_ops_on_two_halves freed_inside_the_op""".split()
 
 
 def mutation(product, scenario, *words, level="full"):
@@ -132,6 +133,27 @@ def test_a_large_input_gives_the_block(product, scenario):
     product.run("mutation", scenario, "correct", 32769).assert_clean()
 
 
+def test_an_op_that_shares_the_input_is_told_apart(product):
+    finding = mutation(product, "sharing_an_input")
+    assert (finding["op"], mark(finding, "at")) == ("suspect", "worker")
+
+
+def test_comparison_admits_two_suspects(product):
+    findings = product.run("mutation", "sharing_an_input", "faulty", "wrapped").findings
+    assert [finding["op"] for finding in findings] == ["innocent", "suspect"]
+    assert all("or else another thread's op" in finding["message"] for finding in findings)
+
+
+def test_one_report_does_not_hide_another_view(product):
+    findings = product.run("mutation", "two_ops_on_two_halves", "faulty").findings
+    assert [finding["op"] for finding in findings] == ["suspect", "outer"]
+
+
+def test_a_buffer_that_is_freed_before_the_op_ends(product):
+    finding = mutation(product, "freed_inside_the_op")
+    assert (mark(finding, "at"), finding["new"]) == ("scratch", "-5")
+
+
 def test_check_counts_what_it_could_not_guard(product):
     result = product.run("mutation", "wrapped", "correct", level="check")
     assert result.report["processes"][0]["unguarded_inputs"] == 1
@@ -152,6 +174,8 @@ def test_the_finding_outlives_a_kill(product):
     result = product.run("mutation", "killed_in_the_op", "faulty")
     assert (result.status, result.kinds) == (128 + signal.SIGKILL, ["input-mutated"])
     assert mark(result.findings[0], "at") == "store_one" and "new" not in result.findings[0]
+    unkept = product.alone("mutation", "killed_in_the_op", "faulty", FUNCTRACE="check")
+    assert unkept.status == -signal.SIGKILL and "@store_one" in unkept.err
 
 
 def test_other_faults_still_end_the_process(product):

@@ -97,6 +97,15 @@ def test_paths_that_are_no_files(library, tmp_path):
         load(library, tmp_path)
 
 
+def test_saving_to_links_and_long_names(library, tmp_path):
+    link, target = tmp_path / "link", tmp_path / ("x" * 255)
+    link.symlink_to(target)
+    with library.workspace():
+        for number, path in enumerate((link, link, target)):
+            library.call("npy_save", bytes(path), library.own(np.array(number)), None)
+            assert np.load(target) == number and link.is_symlink()
+
+
 def test_a_failed_save_keeps_the_old_file(library, tmp_path):
     path = tmp_path / "x.npy"
     path.write_bytes(b"precious")

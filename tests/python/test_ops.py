@@ -122,6 +122,14 @@ def test_uniform_numbers_stay_below_max(library, dtype):
         assert low <= x.min() < low + 0.01 and high - 0.01 < x.max() < high
 
 
+def test_uniform_numbers_stay_inside_what_the_dtype_has(library):
+    def draw(low, high):
+        return library("random_uniform", np.array([9999]), min=low, max=high, dtype=FLOATS[0])
+
+    assert set(draw(1000.2, 1001.0)) == {1000.5}
+    assert np.isfinite(draw(-1e5, 1e5)).all()
+
+
 def test_a_seed_fixes_the_stream_on_every_device_and_layout(library):
     shape, rng = np.array([30, 7, 11]), np.random.default_rng(3)
     first = library("random_uniform", shape, seed=5)

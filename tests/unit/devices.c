@@ -57,6 +57,36 @@ TEST(wrapped_memory_is_always_current) {
     assert_memory_equal(memory, ((float[]){22, 7, 6, 4, 10}), sizeof memory);
 }
 
+TEST(a_pointer_outlasts_ops_on_other_views) {
+    ftr_array x = counting(SIZES(4)), back = ftr_array_slice(x, 0, 2, 4, 1), none = {0};
+    float *front = ftr_array_write(ftr_array_slice(x, 0, 0, 2, 1));
+    use(device);
+    assert_ok(run_into("negative", back, none, back));
+    front[0] = 99;
+    assert_floats(x, 99, 1, -2, -3);
+}
+
+/* negative stands in for the kernel's own device code. */
+static ftr_status with_inner_ops(const ftr_call *call) {
+    ftr_array out = call->out[0].array, none = {0};
+    ftr_status status = run_into("negative", call->in[0].array, none, out);
+    if (call->device == FTR_SIM)
+        *(float *)call->out[0].data = ((float *)call->out[0].data)[2] * -5;
+    return status == FTR_OK ? run_into("abs", out, none, out) : status;
+}
+
+TEST(ops_inside_a_device_kernel_stay_in_order) {
+    ftr_op op = {"outer", 1, 1, with_inner_ops, with_inner_ops, with_inner_ops, .attrs = NULL};
+    assert_ok(ftr_op_register(&op));
+    use(device);
+    float memory[3] = {7, 7, 7}, first = strcmp(device, "sim") == 0 ? 10 : 0;
+    ftr_array outputs[] = {counting(SIZES(3)), ftr_array_wrap(memory, FTR_F32, SIZES(3))};
+    for (int i = 0; i < 2; i++) {
+        assert_ok(run_into("outer", counting(SIZES(3)), (ftr_array){0}, outputs[i]));
+        assert_floats(outputs[i], first, 1, 2);
+    }
+}
+
 TEST(arrays_move_between_devices) {
     use("sim");
     ftr_array x = ftr_negative(counting(SIZES(3)));
@@ -132,6 +162,8 @@ int main(int argc, char **argv) {
         IN_WORKSPACE(writing_a_view_keeps_the_rest),
         IN_WORKSPACE(an_upload_takes_the_values_of_its_time),
         IN_WORKSPACE(wrapped_memory_is_always_current),
+        IN_WORKSPACE(a_pointer_outlasts_ops_on_other_views),
+        IN_WORKSPACE(ops_inside_a_device_kernel_stay_in_order),
         IN_WORKSPACE(arrays_move_between_devices),
         IN_WORKSPACE(a_bad_index_surfaces_at_the_next_sync),
         IN_WORKSPACE(threads_on_different_devices_share_a_buffer),

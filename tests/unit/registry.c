@@ -159,11 +159,36 @@ TEST(an_input_that_is_freed_outlasts_its_op) {
     assert_floats(out, 0, 1, 2);
 }
 
+static ftr_status end_the_thread(const ftr_call *call) {
+    if (call->attrs[0].integer)
+        pthread_exit(NULL);
+    return FTR_OK;
+}
+
+static void *run_ender(void *ends) {
+    return (void *)(intptr_t)ftr_op_run("ender", NULL, 0, NULL, 0,
+                                        FTR_ATTRS(ftr_attr_bool("ends", ends)));
+}
+
+TEST(threads_that_end_inside_a_kernel) {
+    ftr_op op = {
+        .name = "ender", .cpu = end_the_thread, .attrs = FTR_ATTRS(ftr_attr_bool("ends", 0))};
+    assert_ok(ftr_op_register(&op));
+    for (int left = 70; left >= 0; left--) {
+        pthread_t thread;
+        void *status;
+        assert_int_equal(pthread_create(&thread, NULL, run_ender, left ? &op : NULL), 0);
+        pthread_join(thread, &status);
+        assert_null(status);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_WORKSPACE(look_up_an_array),
         IN_WORKSPACE(more_arrays_than_one_segment),
         IN_WORKSPACE(threads_trade_arrays),
+        IN_WORKSPACE(threads_that_end_inside_a_kernel),
         IN_WORKSPACE(an_input_that_is_freed_outlasts_its_op),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
