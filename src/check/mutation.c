@@ -87,7 +87,9 @@ static bool watch(const struct call *call, struct watched *input) {
     if (owner->entry.flags & FTR_HOOK_ALLOCATE && !input->elements.read_device)
         input->alias_distance = choose_alias(call, input);
     bool may_bypass_alias = input->history & HISTORY_EXPOSED && !call->keeps_no_pointers;
-    if (options.compare && (!input->alias_distance || may_bypass_alias))
+    /* Or gathering each batch from a data set would read all of it twice. */
+    if (options.compare && (!input->alias_distance || may_bypass_alias) &&
+        (!call->keeps_no_pointers || witness_is_exact(input->elements.layout)))
         input->witness = witness_take(&input->elements);
     return input->alias_distance || input->witness;
 }

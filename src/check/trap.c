@@ -285,7 +285,6 @@ void traps_close(struct call *call) {
 }
 
 void traps_leave_buffer(const ftr_hook_entry *owner) {
-    traps_close(NULL);
     pthread_mutex_lock(&trap_lock);
     struct trap *trap;
     DL_FOREACH (traps, trap) {
@@ -298,6 +297,7 @@ void traps_leave_buffer(const ftr_hook_entry *owner) {
         trap->element = trap->address = NULL;
     }
     pthread_mutex_unlock(&trap_lock);
+    traps_close(NULL);
 }
 
 void traps_after_fork_in_child(void) {

@@ -8,6 +8,14 @@ VECTORISED float expf(float), logf(float), tanhf(float);
 VECTORISED double exp(double), log(double), tanh(double), cos(double);
 #endif
 
+/* Taking several vectors a turn, as clang would, leaves some to scalar code that rounds otherwise.
+ */
+#ifdef __clang__
+#define VECTOR_AT_A_TIME _Pragma("clang loop vectorize(assume_safety) interleave_count(1)")
+#else
+#define VECTOR_AT_A_TIME _Pragma("omp simd")
+#endif
+
 #define TEMPLATE "cpu/typed_kernels.h"
 #include "formulas/each_type.h"
 
@@ -45,14 +53,14 @@ EACH_DTYPE(CONVERTERS_TO)
 static void draw(const struct random_stream *given, double *out, int64_t first, int64_t count) {
     enum { LANES = VECTOR_BYTES / sizeof(double) };
     const struct random_stream stream = *given;
-    for (int64_t at = 0; stream.distribution == RANDOM_UNIFORM && at < count; at += LANES)
-#pragma omp simd
-        for (int64_t i = at; i < at + LANES; i++)
-            out[i] = random_uniform(&stream, (uint64_t)(first + i));
-    for (int64_t at = 0; stream.distribution == RANDOM_NORMAL && at < count; at += LANES)
-#pragma omp simd
-        for (int64_t i = at; i < at + LANES; i++)
-            out[i] = random_normal(&stream, (uint64_t)(first + i));
+    int64_t whole = (count + LANES - 1) / LANES * LANES;
+    int64_t uniform = stream.distribution == RANDOM_UNIFORM ? whole : 0;
+    VECTOR_AT_A_TIME
+    for (int64_t i = 0; i < uniform; i++)
+        out[i] = random_uniform(&stream, (uint64_t)(first + i));
+    VECTOR_AT_A_TIME
+    for (int64_t i = uniform; i < whole; i++)
+        out[i] = random_normal(&stream, (uint64_t)(first + i));
 }
 
 #define TYPED_ENTRY(dtype, suffix) [dtype] = &typed##suffix,

@@ -9,8 +9,8 @@ struct map {
 };
 
 /* Spare lanes repeat a real element, so that they raise no exception of their own. */
-static void run_tail(map_kernel *kernel, char *out, const char *x, const char *y, int64_t count,
-                     int64_t size) {
+static void run_short(map_kernel *kernel, char *out, const char *x, const char *y, int64_t count,
+                      int64_t size) {
     _Alignas(VECTOR_BYTES) char vectors[3][VECTOR_BYTES];
     const char *inputs[] = {x, y};
     int64_t lanes = VECTOR_BYTES >> __builtin_ctzl((uint64_t)size);
@@ -25,11 +25,17 @@ static void run_tail(map_kernel *kernel, char *out, const char *x, const char *y
 ALWAYS_INLINE void run_kernel(map_kernel *kernel, char *out, const char *x, const char *y,
                               int64_t count, int64_t size) {
     int shift = __builtin_ctzl((uint64_t)size);
-    int64_t whole_bytes = count * size & -VECTOR_BYTES, whole = whole_bytes >> shift;
-    kernel(out, x, y, whole);
-    if (whole < count)
-        run_tail(kernel, out + whole_bytes, x + whole_bytes, y ? y + whole_bytes : NULL,
-                 count - whole, size);
+    int64_t whole = (count * size & -VECTOR_BYTES) >> shift, last = count * size - VECTOR_BYTES;
+    if (whole == count) {
+        kernel(out, x, y, count);
+    } else if (!whole) {
+        run_short(kernel, out, x, y, count, size);
+    } else { /* the last vector overlaps the others, and goes first in case `out` is an input */
+        _Alignas(VECTOR_BYTES) char vector[VECTOR_BYTES];
+        kernel(vector, x + last, y ? y + last : NULL, VECTOR_BYTES >> shift);
+        kernel(out, x, y, whole);
+        memcpy(out + last, vector, VECTOR_BYTES);
+    }
 }
 
 static void map_flat(const void *context, int64_t start, int64_t end) {
@@ -38,6 +44,28 @@ static void map_flat(const void *context, int64_t start, int64_t end) {
     int64_t size = dtype_size(map->compute), at = start * size;
     run_kernel(map->kernel, data[0] + at, data[1] + at,
                map->loop->operands == 3 ? data[2] + at : NULL, end - start, size);
+}
+
+/* For two axes whose rows are all contiguous, as in adding a bias. */
+static void map_rows(const void *context, int64_t start, int64_t end) {
+    const struct map *map = context;
+    const struct loop *loop = map->loop;
+    int64_t size = dtype_size(map->compute), length = loop->axes[1].size;
+    for (int64_t row = start / length, column = start % length; start < end; row++, column = 0) {
+        int64_t count = smaller(length - column, end - start);
+        char *at[LOOP_OPERANDS];
+        for (int i = 0; i < LOOP_OPERANDS; i++)
+            at[i] = loop->data[i] + row * loop->axes[0].stride[i] + column * size;
+        run_kernel(map->kernel, at[0], at[1], loop->operands == 3 ? at[2] : NULL, count, size);
+        start += count;
+    }
+}
+
+static bool has_plain_rows(const struct loop *loop, ftr_dtype compute) {
+    bool plain = loop->rank == 2 && loop->axes[1].size * dtype_size(compute) >= VECTOR_BYTES;
+    for (int i = 0; plain && i < loop->operands; i++)
+        plain = loop->dtype[i] == compute && loop->axes[1].stride[i] == dtype_size(compute);
+    return plain;
 }
 
 /* A copy needs no kernel: it converts straight to the output's dtype. */
@@ -110,7 +138,11 @@ ftr_status cpu_map(enum formula formula, ftr_dtype compute, const struct loop *l
     if (LIKELY(flat && bytes < PARALLEL_BYTES))
         map_flat(&map, 0, loop->count);
     else
-        parallel_for(loop->count, STAGE_ELEMENTS, bytes, flat ? map_flat : map_staged, &map);
+        parallel_for(loop->count, STAGE_ELEMENTS, bytes,
+                     flat                            ? map_flat
+                     : has_plain_rows(loop, compute) ? map_rows
+                                                     : map_staged,
+                     &map);
     return FTR_OK;
 }
 

@@ -4,11 +4,10 @@
 
 #define MAP_KERNEL(name, inputs)                                                                   \
     static void FN(map_##name)(void *out, const void *x, const void *y, int64_t count) {           \
-        enum { LANES = VECTOR_BYTES / sizeof(T) };                                                 \
         (void)y;                                                                                   \
-        for (int64_t at = 0; at < count; at += LANES)                                              \
-            _Pragma("omp simd") for (int64_t i = 0; i < LANES; i++)((T *)out)[at + i] =            \
-                FORMULA_CALL_##inputs(FN(name), ((const T *)x)[at + i], ((const T *)y)[at + i]);   \
+        VECTOR_AT_A_TIME                                                                           \
+        for (int64_t i = 0; i < count; i++)                                                        \
+            ((T *)out)[i] = FORMULA_CALL_##inputs(FN(name), ((const T *)x)[i], ((const T *)y)[i]); \
     }
 #define MAP_ENTRY(name, inputs) [FORMULA_##name] = FN(map_##name),
 NUMBER_FORMULAS(MAP_KERNEL)
@@ -33,7 +32,7 @@ ALWAYS_INLINE W FN(reduce_run)(enum reducer reducer, const T *x, int64_t count) 
         for (int i = 0; i < LANES; i++)
             lanes[i] = (W)x[i];
         for (at = LANES; at + LANES <= count; at += LANES)
-#pragma GCC unroll 1
+#pragma omp simd
             for (int i = 0; i < LANES; i++)
                 lanes[i] = FN(reduce_combine)(reducer, lanes[i], (W)x[at + i]);
         for (int i = 0; i < 8; i++)
@@ -48,6 +47,52 @@ ALWAYS_INLINE W FN(reduce_run)(enum reducer reducer, const T *x, int64_t count) 
     return result;
 }
 
+ALWAYS_INLINE T FN(extreme)(enum reducer reducer, T x, T y) {
+    return reducer_finds_largest(reducer) ? FN(maximum)(x, y) : FN(minimum)(x, y);
+}
+
+/* An extreme needs no wide type, and may see an element twice, so the last vector overlaps. */
+ALWAYS_INLINE T FN(extreme_of_run)(enum reducer reducer, const T *x, int64_t count) {
+    enum { LANES = 4 * VECTOR_BYTES / sizeof(T), FEW = 8 };
+    T lanes[LANES];
+    if (count >= LANES) {
+        memcpy(lanes, x + count - LANES, sizeof lanes);
+        for (int64_t at = 0; at + LANES < count; at += LANES) {
+#pragma omp simd
+            for (int i = 0; i < LANES; i++)
+                lanes[i] = FN(extreme)(reducer, lanes[i], x[at + i]);
+        }
+#pragma GCC unroll 8
+        for (int half = LANES / 2; half >= FEW; half /= 2)
+#pragma omp simd
+            for (int i = 0; i < half; i++)
+                lanes[i] = FN(extreme)(reducer, lanes[i], lanes[half + i]);
+        x = lanes;
+        count = FEW;
+    }
+    T result = x[0];
+    for (int64_t i = 1; i < count; i++)
+        result = FN(extreme)(reducer, result, x[i]);
+    return result;
+}
+
+/* `wanted` is among the elements; if it is NaN, any NaN matches. */
+ALWAYS_INLINE int64_t FN(first_match)(const T *x, int64_t count, T wanted) {
+    enum { LANES = 32 };
+    int64_t at = 0;
+    for (; at + LANES < count; at += LANES) {
+        int matches = 0;
+#pragma omp simd reduction(+ : matches)
+        for (int i = 0; i < LANES; i++)
+            matches += (x[at + i] == wanted) + IS_NAN(x[at + i]);
+        if (matches)
+            break;
+    }
+    while (at + 1 < count && x[at] != wanted && !IS_NAN(x[at]))
+        at++;
+    return at;
+}
+
 ALWAYS_INLINE void FN(absorb)(enum reducer reducer, W *value, int64_t *position, W x, int64_t at) {
     if (reducer_finds_index(reducer))
         *position = FN(reduce_beats)(reducer, x, *value) ? at : *position;
@@ -56,11 +101,12 @@ ALWAYS_INLINE void FN(absorb)(enum reducer reducer, W *value, int64_t *position,
 
 ALWAYS_INLINE void FN(along)(enum reducer reducer, struct partials partials, const T *x,
                              int64_t count, int64_t position) {
-    W result = FN(reduce_run)(reducer, x, count);
+    W result = reducer == REDUCE_SUM || reducer == REDUCE_PROD
+                   ? FN(reduce_run)(reducer, x, count)
+                   : (W)FN(extreme_of_run)(reducer, x, count);
     int64_t at = 0;
     if (reducer_finds_index(reducer) && FN(reduce_beats)(reducer, result, *(W *)partials.values))
-        while (at + 1 < count && FN(reduce_beats)(reducer, result, (W)x[at]))
-            at++;
+        at = FN(first_match)(x, count, (T)result);
     FN(absorb)(reducer, partials.values, partials.positions, result, position + at);
 }
 

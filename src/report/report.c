@@ -127,9 +127,10 @@ static void add_notes(json_t *notes, const struct trace *trace) {
                                                   pid));
     if (trace->totals.unguarded_inputs)
         json_array_append_new(
-            notes, json_sprintf("pid %u: op inputs that were not guarded: %llu (wrapped and device "
-                                "memory is compared only at level full)",
-                                pid, (unsigned long long)trace->totals.unguarded_inputs));
+            notes,
+            json_sprintf("pid %u: op inputs that were not guarded: %llu (wrapped and device "
+                         "memory is compared at level full, and for built-in ops up to 1 MiB)",
+                         pid, (unsigned long long)trace->totals.unguarded_inputs));
 }
 
 json_t *report_build(const struct traces *traces) {

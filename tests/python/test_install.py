@@ -1,6 +1,7 @@
 """An installed copy, moved elsewhere, used as the README says."""
 
 import re
+import shutil
 
 import pytest
 from conftest import ROOT, Product
@@ -48,6 +49,8 @@ def prefix(request, tmp_path_factory):
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_the_readme_program_with_pkg_config(product, prefix, compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"there is no {compiler}")
     readme = (ROOT / "README.md").read_text()
     (product.folder / "scale.c").write_text(re.search(r"```c\n(.*?)```", readme, re.S)[1])
     env = {"PKG_CONFIG_PATH": next(prefix.glob("**/pkgconfig"))}

@@ -1,5 +1,7 @@
 """Every op against NumPy and SciPy, on the device that --device names."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -57,9 +59,10 @@ def test_every_half_and_every_tie_between_two(library, dtype):
 
 
 def test_a_result_does_not_depend_on_its_place(library):
-    x = np.full(1003, 0.7310586, F32)
-    for name in ("exp", "log", "tanh", "sigmoid"):
-        assert len(np.unique(library(name, x))) == 1
+    for dtype, name in itertools.product((F32, F64), ("exp", "log", "tanh", "sigmoid")):
+        x = np.random.default_rng(0).uniform(0.1, 3, 300).astype(dtype)
+        together = library(name, x)
+        np.testing.assert_array_equal([library(name, value) for value in x], together)
 
 
 def test_long_sums_keep_their_accuracy(library):

@@ -1,5 +1,6 @@
 """The trace file: its limits, damage, and a reader written from docs/trace-format.md alone."""
 
+import os
 import resource
 import shutil
 import struct
@@ -96,6 +97,7 @@ def test_damage_never_crashes_the_reader(product, trace):
 def test_a_rebuilt_program_gives_no_wrong_symbols(product):
     copy = shutil.copy(product.program("lifetimes"), product.folder)
     product("run", "-o", "t", copy, "leaks", "faulty")
+    os.unlink(copy)
     shutil.copy(product.program("mutation"), copy)
     report = product.json("report", "t")
     assert "has changed since it was traced" in report["notes"][0]
