@@ -218,6 +218,19 @@ static void forked(void) {
     }
 }
 
+OWN_FRAME static void new_frame(void) {
+    ftr_array_free(vector(1));
+    __asm__ volatile("");
+}
+
+/* Has the unwinder learn a frame on a page that it has not read before. */
+OWN_FRAME static void far_down_the_stack(void) {
+    volatile char room[50000];
+    room[0] = 1;
+    new_frame();
+    room[0] = room[0] - 1;
+}
+
 /* As a daemon does; the descriptor's number then goes to a file of the program's own. */
 static void closes_descriptors(void) {
     ftr_array_free(vector(1));
@@ -227,7 +240,10 @@ static void closes_descriptors(void) {
         EXPECT(open(argument, O_RDWR | O_CREAT, 0600) >= 0);
     errno = EDOM;
     churn(100000);
+    far_down_the_stack();
     EXPECT(errno == EDOM);
+    for (int fd = STDERR_FILENO + 1; fd <= STDERR_FILENO + 10; fd++)
+        EXPECT(lseek(fd, 0, SEEK_CUR) == 0);
 }
 
 int main(int argc, char **argv) {
