@@ -225,10 +225,9 @@ OWN_FRAME static void new_frame(void) {
 
 /* Has the unwinder learn a frame on a page that it has not read before. */
 OWN_FRAME static void far_down_the_stack(void) {
-    volatile char room[50000];
-    room[0] = 1;
+    char room[50000];
     new_frame();
-    room[0] = room[0] - 1;
+    __asm__ volatile("" : : "r"(room) : "memory");
 }
 
 /* As a daemon does; the descriptor's number then goes to a file of the program's own. */
