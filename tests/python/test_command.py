@@ -107,10 +107,11 @@ def test_colour_on_a_terminal(product):
     def on_terminal(**env):
         ours, theirs = pty.openpty()
         command = [product.command, "report", product.folder / "traces"]
-        with subprocess.Popen(command, stdout=theirs, env={"TERM": "xterm"} | env):
+        env = os.environ | {"TERM": "xterm", "NO_COLOR": ""} | env
+        with subprocess.Popen(command, stdout=theirs, env=env):
+            os.close(theirs)
             text = os.read(ours, 200)
         os.close(ours)
-        os.close(theirs)
         return text
 
     assert on_terminal().startswith(b"\33[1;31merror")
