@@ -219,6 +219,7 @@ def test_without_the_command_the_report_has_offsets(product, request):
     hooks = Path(request.config.getoption("library")).with_name("libfunctrace-hooks.so.0")
     (product.folder / "a" / "b").mkdir(parents=True)
     shutil.copy(hooks, product.folder / "a" / "b")
-    result = product.alone("foreign_pool", "faulty", FUNCTRACE="full", LD_LIBRARY_PATH="a/b")
+    folders = f"a/b:{os.environ.get('LD_LIBRARY_PATH', '')}"
+    result = product.alone("foreign_pool", "faulty", FUNCTRACE="full", LD_LIBRARY_PATH=folders)
     assert result.status == 23 and "module offsets" in result.err
     assert re.search(r"error: leak: array 2 f64\[16\]\n  made at\n.*foreign_pool\+0x", result.err)
