@@ -24,7 +24,6 @@ struct watched {
 struct call {
     uint32_t op, stack, scope;
     bool keeps_no_pointers;
-    unsigned first_alias;
     ftr_status status; /* of the first finding during the call */
     int count, capacity;
     struct watched *inputs;

@@ -50,7 +50,7 @@ static bool share_a_page(const ftr_hook_entry *a, const ftr_hook_entry *b) {
 }
 
 /* An input for which no alias is left is compared instead, once a neighbour traps. */
-static size_t choose_alias(const struct call *call, const struct watched *input) {
+static size_t choose_alias(const struct call *call, const struct watched *input, unsigned first) {
     enum { NEIGHBOURS = 16 };
     const ftr_hook_entry *owner = input->record->entry.owner;
     size_t stride = alias_distance(owner->bytes, 0);
@@ -65,7 +65,7 @@ static size_t choose_alias(const struct call *call, const struct watched *input)
             taken |= 1U << (other->alias_distance / stride - 1);
     }
     taken |= taken << ALIAS_COUNT;
-    int alias = (int)call->first_alias + __builtin_ctz(~taken >> call->first_alias);
+    int alias = (int)first + __builtin_ctz(~taken >> first);
     return alias_distance(owner->bytes, alias % ALIAS_COUNT);
 }
 
@@ -81,13 +81,13 @@ static bool make_room(struct call *call, int count) {
 }
 
 /* False if a store to the input could go unseen. */
-static bool watch(const struct call *call, struct watched *input) {
+static bool watch(const struct thread *thread, const struct call *call, struct watched *input) {
     const struct record *owner = owner_of(input->record);
     input->history = atomic_load_explicit(&owner->history, memory_order_relaxed);
     if (owner->entry.flags & FTR_HOOK_ALLOCATE && !input->elements.read_device)
-        input->alias_distance = choose_alias(call, input);
+        input->alias_distance = choose_alias(call, input, thread->calls->first_alias);
     bool may_bypass_alias = input->history & HISTORY_EXPOSED && !call->keeps_no_pointers;
-    /* Or gathering each batch from a data set would read all of it twice. */
+    /* A built-in op's large inputs are spared, or each gather would read a data set twice. */
     if (options.compare && (!input->alias_distance || may_bypass_alias) &&
         (!call->keeps_no_pointers || witness_is_exact(input->elements.layout)))
         input->witness = witness_take(&input->elements);
@@ -122,7 +122,7 @@ bool mutation_watch_inputs(struct thread *thread, struct call *call, const ftr_h
                 mark_exposed(owner_of(input->record));
             continue;
         }
-        if (!layout || !watch(call, input))
+        if (!layout || !watch(thread, call, input))
             thread->block->totals.unguarded_inputs++;
         operand->data = (char *)operand->data + input->alias_distance;
         call->count += layout != NULL;

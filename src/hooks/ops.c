@@ -39,7 +39,6 @@ ftr_status ftr_hook_op_begin(const ftr_hook_op *op) {
     call->stack = op->stack || !(options.events || options.guard) ? op->stack : CALLER_STACK();
     call->scope = thread->scope;
     call->keeps_no_pointers = op->keeps_no_pointers;
-    call->first_alias = calls->first_alias;
     call->status = FTR_OK;
     call->count = 0;
     if (options.guard && !mutation_watch_inputs(thread, call, op))
