@@ -27,10 +27,11 @@ static inline struct shape *shape_of(const ftr_hook_entry *entry) {
 }
 
 static inline bool covers_buffer(const ftr_hook_entry *entry) {
-    const struct shape *shape = shape_of(entry);
-    int64_t bytes = (int64_t)entry->owner->bytes;
-    return shape->high - shape->low == bytes &&
-           shape->operand.count * dtype_size(shape->operand.dtype) >= bytes;
+    const ftr_operand *view = &shape_of(entry)->operand;
+    int64_t bytes = dtype_size(view->dtype);
+    for (int axis = 0; axis < view->rank; axis++) /* a broadcast axis adds no elements */
+        bytes *= view->strides[axis] || !view->shape[axis] ? view->shape[axis] : 1;
+    return (uint64_t)bytes == entry->owner->bytes;
 }
 
 /* Everything but the data. */

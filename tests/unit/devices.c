@@ -66,6 +66,15 @@ TEST(a_pointer_outlasts_ops_on_other_views) {
     assert_floats(x, 99, 1, -2, -3);
 }
 
+TEST(a_pointer_outlasts_ops_on_a_broadcast_of_both_ends) {
+    ftr_array x = counting(SIZES(4)), ends = ftr_array_slice(x, 0, 0, 4, 3);
+    float *middle = ftr_array_write(ftr_array_slice(x, 0, 1, 3, 1));
+    use(device);
+    assert_floats(ftr_sum(ftr_array_broadcast(ends, SIZES(2, 2)), NULL), 6);
+    middle[0] = 99;
+    assert_floats(x, 0, 99, 2, 3);
+}
+
 /* negative stands in for the kernel's own device code. */
 static ftr_status with_inner_ops(const ftr_call *call) {
     ftr_array out = call->out[0].array, none = {0};
@@ -164,6 +173,7 @@ int main(int argc, char **argv) {
         IN_WORKSPACE(wrapped_memory_is_always_current),
         IN_WORKSPACE(a_pointer_outlasts_ops_on_other_views),
         IN_WORKSPACE(ops_inside_a_device_kernel_stay_in_order),
+        IN_WORKSPACE(a_pointer_outlasts_ops_on_a_broadcast_of_both_ends),
         IN_WORKSPACE(arrays_move_between_devices),
         IN_WORKSPACE(a_bad_index_surfaces_at_the_next_sync),
         IN_WORKSPACE(threads_on_different_devices_share_a_buffer),
