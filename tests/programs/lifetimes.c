@@ -178,9 +178,13 @@ static ftr_array filled(int64_t size, float value) {
     return x;
 }
 
-/* AddressSanitizer's malloc can be left locked by a fork, so under it this thread only waits. */
+static _Atomic bool is_busy;
+
+/* AddressSanitizer's malloc can be left locked by a fork, so under it this thread only waits. A
+ * thread's start calls malloc too, so the fork comes after that. */
 static void *keep_busy(void *stop) {
     bool under_asan = dlsym(RTLD_DEFAULT, "__asan_init");
+    is_busy = true;
     while (!*(_Atomic bool *)stop)
         churn(under_asan ? 0 : 100);
     return NULL;
@@ -196,6 +200,8 @@ static void forked(void) {
     pthread_t thread;
     int gate[2];
     EXPECT(pipe(gate) == 0 && pthread_create(&thread, NULL, keep_busy, &stop) == 0);
+    while (!is_busy)
+        sched_yield();
     pid_t child = fork();
     if (child == 0)
         EXPECT(read(gate[0], &(char){0}, 1) == 1);
