@@ -16,7 +16,8 @@
 FTR_API ftr_array ftr_array_new(ftr_dtype dtype, int rank, const int64_t *shape);
 /* A copy of row-major `data`. */
 FTR_API ftr_array ftr_array_from(const void *data, ftr_dtype dtype, int rank, const int64_t *shape);
-/* The same, but it cannot be written, belongs to no workspace and is never a leak. */
+/* The same, but it cannot be written, belongs to no workspace and is never a leak. Freeing it
+ * while an op or a view uses it gives FTR_IN_USE. */
 FTR_API ftr_array ftr_array_constant(const void *data, ftr_dtype dtype, int rank,
                                      const int64_t *shape);
 /* Rank 0, holding `value` converted as by the cast op. */
@@ -189,6 +190,11 @@ struct ftr_op {
     bool mixed_dtypes;     /* inputs may differ in dtype */
     bool in_place;         /* an output may be the very same elements as an input */
     bool dense_only;       /* other layouts are refused */
+    bool pure; /* running it twice on the same inputs does no harm, and gives the same */
+    bool makes_infinities;    /* on purpose */
+    bool has_workers;         /* its kernel has other threads call this library on its outputs */
+    uint32_t partial_inputs;  /* bit i: it need not read all of input i, or any */
+    uint32_t partial_outputs; /* bit i: it may read output i, or write only part of it */
     const char *summary;
     void *context; /* yours */
 };

@@ -47,6 +47,11 @@ target_compile_definitions(functrace-hooks PRIVATE
                            COMMAND_FROM_LIBRARY="${library_to_bin}/functrace")
 target_include_directories(functrace-hooks SYSTEM PRIVATE ${unwind_INCLUDE_DIRS})
 target_link_libraries(functrace-hooks PRIVATE PkgConfig::xxhash)
+find_path(VALGRIND_INCLUDE_DIR valgrind/memcheck.h)
+if(NOT VALGRIND_INCLUDE_DIR)
+  message(STATUS "No valgrind/memcheck.h: Valgrind will not be told where this build's arrays are")
+endif()
+target_compile_definitions(functrace-hooks PRIVATE HAVE_VALGRIND=$<BOOL:${VALGRIND_INCLUDE_DIR}>)
 
 file(GLOB sources CONFIGURE_DEPENDS device/*.c cpu/*.c array/*.c ops/*.c)
 list(FILTER sources EXCLUDE REGEX "/cpu/kernels\\.c$")
@@ -75,8 +80,10 @@ foreach(set sse2 avx2 avx512)
   target_link_libraries(functrace PRIVATE kernels-${set})
 endforeach()
 set_source_files_properties(cpu/staging.c cpu/take.c PROPERTIES COMPILE_OPTIONS -O3)
+# So that its clean-up runs when a C++ exception leaves a kernel.
+set_source_files_properties(ops/user_code.c PROPERTIES COMPILE_OPTIONS -fexceptions)
 # glibc 2.36 shifts into the sign bit in <sys/platform/x86.h>.
-set_source_files_properties(cpu/backend.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=shift-base)
+set_source_files_properties(cpu/backend.c check/patterns.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=shift-base)
 
 if(CMAKE_CUDA_COMPILER AND FUNCTRACE_CUDA)
   file(GLOB sources CONFIGURE_DEPENDS cuda/*.cu)
@@ -89,6 +96,7 @@ if(CMAKE_CUDA_COMPILER AND FUNCTRACE_CUDA)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS report/*.c)
-add_library(functrace-report STATIC ${sources} trace/describe.c)
+add_library(functrace-report STATIC ${sources} trace/describe.c trace/describe_finding.c
+            trace/rules.c)
 target_include_directories(functrace-report PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(functrace-report PUBLIC PkgConfig::reader PkgConfig::xxhash -l:libstdc++.so.6 m)

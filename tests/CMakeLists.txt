@@ -28,7 +28,8 @@ foreach(unit arrays executor devices registry overlap)
 endforeach()
 foreach(level off leaks trace check full)
   foreach(unit arrays executor devices registry)
-    add_check(${unit}-${level} ENV FUNCTRACE=${level} COMMAND ${unit})
+    add_check(${unit}-${level} COMMAND ${unit} ENV FUNCTRACE=${level}
+              FUNCTRACE_SUPPRESSIONS=${CMAKE_CURRENT_SOURCE_DIR}/unit/deliberate.supp)
   endforeach()
 endforeach()
 add_check(overlap COMMAND overlap)
@@ -49,9 +50,20 @@ endforeach()
 
 # ---- Python: whole programs, and NumPy as the oracle.
 
-add_program(mutation programs/mutation.c functrace OpenMP::OpenMP_C PkgConfig::openblas)
-add_program(lifetimes programs/lifetimes.c functrace)
+enable_language(CXX)
+file(GLOB programs CONFIGURE_DEPENDS programs/*.c programs/*.cpp)
+list(FILTER programs EXCLUDE REGEX "/foreign_pool\\.c$")
+foreach(source ${programs})
+  cmake_path(GET source STEM name)
+  add_program(${name} ${source} functrace OpenMP::OpenMP_C PkgConfig::openblas m ${CMAKE_DL_LIBS})
+endforeach()
 add_program(foreign_pool programs/foreign_pool.c functrace-hooks)
+file(GLOB plugins CONFIGURE_DEPENDS programs/plugins/*.c)
+foreach(source ${plugins})
+  cmake_path(GET source STEM name)
+  add_library(${name} MODULE ${source})
+  target_link_libraries(${name} PRIVATE functrace)
+endforeach()
 
 set(pytest ${Python3_EXECUTABLE} -B -m pytest -q -p no:cacheprovider
            --command=$<TARGET_FILE:functrace-command> --library=$<TARGET_FILE:functrace>

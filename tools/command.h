@@ -10,6 +10,8 @@ enum { EXIT_WRONG_CALL = 2 };
 int verb_run(int argc, char **argv);
 int verb_report(int argc, char **argv);
 int verb_history(int argc, char **argv);
+int verb_bisect(int argc, char **argv);
+int verb_answer(int argc, char **argv);
 int verb_ops(int argc, char **argv);
 int verb_options(int argc, char **argv);
 
@@ -17,6 +19,8 @@ int verb_options(int argc, char **argv);
 struct output {
     const char *path; /* NULL for standard output */
     bool json, everything;
+    const char *other_format; /* one more that the verb has, or NULL */
+    bool is_other;
 };
 
 /* Parses --format and -o, and --all for the second; the input of both is a struct output. */

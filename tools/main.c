@@ -13,6 +13,7 @@ static const struct verb {
     {"run", "Run a program, and report what its arrays went through", verb_run},
     {"report", "Report on a kept trace", verb_report},
     {"history", "Show one array's life", verb_history},
+    {"bisect", "Find the free that comes too early", verb_bisect},
     {"ops", "List the built-in ops", verb_ops},
     {"options", "List the environment variables", verb_options},
 };
@@ -44,6 +45,8 @@ int main(int argc, char **argv) {
     program_invocation_name = argv[0] = "functrace";
     argp_err_exit_status = EXIT_WRONG_CALL;
     json_set_alloc_funcs(allocate_or_end, free);
+    if (argc > 1 && strcmp(argv[1], ANSWER_VERB) == 0)
+        return verb_answer(argc - 1, argv + 1);
     struct argp_option listed[VERB_COUNT + 2] = {{.doc = "Verbs:"}};
     for (int i = 0; i < VERB_COUNT; i++)
         listed[i + 1] = (struct argp_option){.name = verbs[i].name,

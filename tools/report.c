@@ -1,39 +1,48 @@
 #include "command.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <string.h>
-#include <unistd.h>
+#include <error.h>
+#include <strings.h>
 
-/* The tracer's own way to call this verb. It waits only for the parent here, so the traced
- * program never has a child that it does not know, nor a pipe that stays open. */
-static void wait_for_the_process(void) {
-    if (fork() != 0)
-        _exit(0);
-    closefrom(STDERR_FILENO + 1);
-    signal(SIGINT, SIG_IGN);
-    signal(SIGTERM, SIG_IGN);
-    while (fcntl(STDIN_FILENO, F_SETLKW, &(struct flock){.l_type = F_RDLCK}) != 0 && errno == EINTR)
-        continue;
+enum { KEY_SUPPRESSIONS = 0x100 };
+
+static struct rules more_suppressions;
+
+static error_t parse(int key, char *value, struct argp_state *state) {
+    struct output *output = state->input;
+    char reason[RULES_ERROR_SIZE];
+    if (key == ARGP_KEY_INIT) {
+        state->child_inputs[0] = output;
+        output->other_format = "suppressions";
+    } else if (key != KEY_SUPPRESSIONS) {
+        return ARGP_ERR_UNKNOWN;
+    } else if (!rules_read_suppressions(&more_suppressions, value, reason)) {
+        error(EXIT_WRONG_CALL, 0, "%s: %s", value, reason);
+    }
+    return 0;
 }
 
 int verb_report(int argc, char **argv) {
-    bool postmortem = strcmp(argv[argc - 1], "--" POSTMORTEM_FLAG) == 0;
+    const struct argp parser = {
+        .options =
+            (const struct argp_option[]){{"suppressions", KEY_SUPPRESSIONS, "FILE", 0,
+                                          "Hide what FILE matches, as well as what the run hid", 0},
+                                         {0}},
+        .parser = parse,
+        .children = (const struct argp_child[]){{.argp = &abridged_output_argp}, {0}}};
     struct arguments arguments = {.wanted = 1};
-    arguments_parse(argc - postmortem, argv, "TRACE",
-                    "Report on a trace file, or on a folder of them.\v"
+    arguments_parse(argc, argv, "TRACE",
+                    "Report on a trace file, or on a folder of them. With --format suppressions, "
+                    "write a file that would hide each finding.\v"
                     "Example:\n"
                     "  FUNCTRACE=check FUNCTRACE_OUTPUT=traces ./train\n"
-                    "  functrace report traces",
-                    &abridged_output_argp, &arguments);
-    if (postmortem)
-        wait_for_the_process();
+                    "  functrace report traces\n"
+                    "  functrace report traces --format suppressions -o known.supp",
+                    &parser, &arguments);
     struct traces traces;
     if (!open_some_traces(&traces, arguments.words[0]))
         return EXIT_WRONG_CALL;
-    bool reported_itself = postmortem && traces.items[0]->header.flags & TRACE_EXITED;
-    json_t *report = reported_itself ? NULL : report_build(&traces);
+    json_t *report = report_build(&traces, &more_suppressions);
     traces_close(&traces);
-    return report ? output_write(&arguments.output, report, report_print) : 0;
+    return output_write(&arguments.output, report,
+                        arguments.output.is_other ? suppressions_print : report_print);
 }

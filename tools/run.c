@@ -1,16 +1,10 @@
-#include "command.h"
 #include "report/phrase.h"
+#include "workload.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
-#include <inttypes.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
-#include <sys/random.h>
-#include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { KEY_JSON = 0x100, KEY_FIRST_OPTION, MAX_OPTIONS = 64 };
@@ -20,8 +14,6 @@ struct run {
     const char *json_path;
     bool everything;
 };
-
-static volatile sig_atomic_t child;
 
 static int key_of(int index) {
     return strcmp(ftr_option_at(index)->name, "output") == 0 ? 'o' : KEY_FIRST_OPTION + index;
@@ -74,47 +66,6 @@ static void parse_arguments(int argc, char **argv, struct run *run) {
         exit(EXIT_TOOL_FAILED);
 }
 
-/* A terminal signals the whole group itself. Either way, the report comes once the child ends. */
-static void pass_on_signal(int number, siginfo_t *info, void *context) {
-    (void)context;
-    if (child > 0 && info->si_code <= 0)
-        kill(child, number);
-}
-
-static void catch_signals(void) {
-    static const int passed_on[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
-    struct sigaction action = {.sa_sigaction = pass_on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
-    for (size_t i = 0; i < sizeof passed_on / sizeof *passed_on; i++) {
-        struct sigaction before;
-        if (sigaction(passed_on[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-            sigaction(passed_on[i], &action, NULL);
-    }
-    signal(SIGCHLD, SIG_DFL);
-}
-
-/* The command's status as a shell gives it, or -1 if it could not be run. */
-static int run_command(char **command) {
-    catch_signals();
-    pid_t pid;
-    int status, failure = posix_spawnp(&pid, command[0], NULL, NULL, command, environ);
-    if (failure) {
-        error(0, failure, "cannot run %s", command[0]);
-        return -1;
-    }
-    child = pid;
-    pid_t ended = waitpid(pid, &status, 0);
-    child = 0;
-    if (ended < 0) {
-        error(0, errno, "cannot wait for %s", command[0]);
-        return -1;
-    }
-    if (!WIFSIGNALED(status))
-        return WEXITSTATUS(status);
-    error(0, 0, "%s was ended by signal %d (%s)", command[0], WTERMSIG(status),
-          strsignal(WTERMSIG(status)));
-    return 128 + WTERMSIG(status);
-}
-
 static bool is_partial(const struct traces *traces) {
     for (size_t i = 0; i < traces->count; i++)
         if (traces->items[i]->header.flags & TRACE_WRITE_FAILED)
@@ -122,19 +73,14 @@ static bool is_partial(const struct traces *traces) {
     return traces->unreadable > 0;
 }
 
-static int report_on_run(const struct run *run, const char *folder, const struct run_mark *mark) {
-    struct traces traces = {0};
-    if (access(folder, F_OK) != 0 || !traces_open(&traces, folder, mark) || !traces.count) {
-        error(0, 0,
-              "nothing was traced: %s used no functrace array, or the level is off, or %s cannot "
-              "be written",
-              run->command[0], folder);
+static int report_on_run(const struct run *run, const struct workload *workload) {
+    struct traces traces;
+    if (!workload_open_traces(workload, &traces))
         return EXIT_TOOL_FAILED;
-    }
-    json_t *report = report_build(&traces);
-    int status = report_has_errors(report) ? EXIT_FINDINGS
-                 : is_partial(&traces)     ? EXIT_TOOL_FAILED
-                                           : 0;
+    json_t *report = report_build(&traces, NULL);
+    int status = report_count(report, "severity", "error") ? EXIT_FINDINGS
+                 : is_partial(&traces)                     ? EXIT_TOOL_FAILED
+                                                           : 0;
     traces_close(&traces);
     signal(SIGPIPE, SIG_IGN); /* as with 2>&1 | head, which must not cost the JSON or the status */
     report_print(stderr, report, run->everything);
@@ -143,33 +89,6 @@ static int report_on_run(const struct run *run, const char *folder, const struct
     else if (output_write(&(struct output){.path = run->json_path, .json = true}, report, NULL))
         status = EXIT_TOOL_FAILED;
     return status;
-}
-
-static int remove_entry(const char *path, const struct stat *about, int type, struct FTW *place) {
-    (void)about, (void)type, (void)place;
-    remove(path);
-    return 0;
-}
-
-static const char *setting(const char *variable) {
-    const char *value = getenv(variable);
-    return value && *value ? value : NULL;
-}
-
-/* Absolute, because the command may change directory before it starts another program. */
-static char *choose_folder(bool *temporary) {
-    const char *given = setting("FUNCTRACE_OUTPUT");
-    *temporary = !given;
-    if (!given)
-        given = setting("TMPDIR") ? setting("TMPDIR") : P_tmpdir;
-    char *here = *given == '/' ? NULL : realpath(".", NULL), *folder;
-    if (asprintf(&folder, "%s%s%s%s", here ? here : "", here ? "/" : "", given,
-                 *temporary ? "/functrace-XXXXXX" : "") < 0)
-        checked(NULL);
-    free(here);
-    if (*temporary && !mkdtemp(folder))
-        error(EXIT_TOOL_FAILED, errno, "cannot make a folder for traces in %s", given);
-    return folder;
 }
 
 int verb_run(int argc, char **argv) {
@@ -181,23 +100,10 @@ int verb_run(int argc, char **argv) {
     if (run.json_path && close(open(run.json_path, O_WRONLY | O_CREAT | O_TRUNC, 0666)) != 0)
         error(EXIT_TOOL_FAILED, 0, "cannot write %s", run.json_path);
 
-    bool temporary;
-    char *folder = choose_folder(&temporary), id_text[32];
-    uint64_t id = 0;
-    if (getrandom(&id, sizeof id, 0) != sizeof id)
-        error(EXIT_TOOL_FAILED, errno, "cannot make up a number for this run");
-    id |= 1;
-    snprintf(id_text, sizeof id_text, "%" PRIu64, id);
-    setenv(RUN_VARIABLE, id_text, true);
-    setenv("FUNCTRACE_OUTPUT", folder, true);
-    if (!setting("FUNCTRACE"))
-        setenv("FUNCTRACE", level_name(LEVEL_FULL), true);
-
-    struct run_mark mark = {id, time(NULL) - 1}; /* files are stamped by a coarser clock */
-    int status = run_command(run.command);
-    int verdict = status < 0 ? EXIT_TOOL_FAILED : report_on_run(&run, folder, &mark);
-    if (temporary)
-        nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-    free(folder);
+    struct workload workload;
+    workload_begin(&workload, run.command, LEVEL_FULL);
+    int status = workload_run(&workload, false);
+    int verdict = status < 0 ? EXIT_TOOL_FAILED : report_on_run(&run, &workload);
+    workload_end(&workload);
     return status > 0 ? status : verdict;
 }

@@ -31,11 +31,12 @@ FTR_OP(cast, UNARY_ATTRS, run_copy, 0, shape_cast,
        .dtypes = FTR_ANY_DTYPE, .in_place = true, ATTRS(DTYPE_ATTR("dtype", 0)))
 FTR_OP(assign, BINARY, run_copy, 0, shape_assign,
        "The values of y, broadcast with x, in the dtype of a supplied output or else of x.",
-       .dtypes = FTR_ANY_DTYPE, .in_place = true, .mixed_dtypes = true)
+       .dtypes = FTR_ANY_DTYPE, .in_place = true, .mixed_dtypes = true, .partial_inputs = 1)
 
 #define FTR_REDUCTION(name, reducer, summary) \
     FTR_OP(name, UNARY_ATTRS, run_reduction, reducer, shape_reduction, summary, \
-           .dtypes = FTR_ANY_DTYPE, ATTRS(INTS_ATTR("axes"), BOOL_ATTR("keep_dims", false)))
+           .dtypes = FTR_ANY_DTYPE, ATTRS(INTS_ATTR("axes"), BOOL_ATTR("keep_dims", false)), \
+           .makes_infinities = (reducer) == REDUCE_MAX || (reducer) == REDUCE_MIN)
 #define FTR_SEARCH(name, reducer, summary) \
     FTR_OP(name, UNARY_ATTRS, run_reduction, reducer, shape_reduction, summary, \
            .dtypes = FTR_ANY_DTYPE, \
@@ -65,7 +66,7 @@ FTR_OP(sparse_softmax_cross_entropy_loss_with_logits_grad, BINARY,
 
 FTR_OP(gather, BINARY_ATTRS, run_gather, 0, shape_gather,
        "The slices of x along `axis` at the indices y. Negative indices count from the end.",
-       .dtypes = FTR_ANY_DTYPE, .index_inputs = 2, ATTRS(INT_ATTR("axis", 0)))
+       .dtypes = FTR_ANY_DTYPE, .index_inputs = 2, .partial_inputs = 1, ATTRS(INT_ATTR("axis", 0)))
 
 FTR_OP(random_uniform, UNARY_ATTRS, run_random, RANDOM_UNIFORM, shape_random,
        "Numbers in [min, max) in the shape that vector x lists. Seed -1 differs at each call.",

@@ -41,7 +41,15 @@ typedef enum ftr_status {
     FTR_NOT_RECORDED,
     FTR_INPUT_MUTATED,
     FTR_USE_AFTER_FREE,
-    FTR_DOUBLE_FREE
+    FTR_DOUBLE_FREE,
+    FTR_OUT_OF_BOUNDS,
+    FTR_UNWRITTEN_OUTPUT,
+    FTR_UNINITIALIZED_READ,
+    FTR_STALE_COPY,
+    FTR_RACE,
+    FTR_NON_FINITE,
+    FTR_IN_USE,
+    FTR_MEMORY_LIMIT = FTR_OUT_OF_MEMORY /* so that every level gives the same status */
 } ftr_status;
 
 /* Traces store these numbers, so new dtypes go at the end. */

@@ -5,11 +5,10 @@
 #include "formulas/convert.h"
 
 void array_release(ftr_hook_entry *entry) {
-    struct residency *residency =
-        atomic_load_explicit(&state_of(entry)->residency, memory_order_relaxed);
-    if (UNLIKELY(residency))
-        residency_release(residency);
-    shape_release(shape_of(entry));
+    if (UNLIKELY(atomic_load_explicit(&state_of(entry)->residency, memory_order_relaxed)))
+        residency_release(entry);
+    if (LIKELY(!(entry->flags & FTR_HOOK_KEEP_SHAPE)))
+        shape_release(shape_of(entry));
 }
 
 ftr_array array_hand_over(struct local *local, ftr_hook_entry *entry, const char *function) {
@@ -33,7 +32,7 @@ ftr_hook_entry *array_allocate(ftr_dtype dtype, int rank, const int64_t *sizes, 
 }
 
 ftr_array ftr_array_new(ftr_dtype dtype, int rank, const int64_t *shape) {
-    ftr_hook_entry *entry = array_allocate(dtype, rank, shape, 0);
+    ftr_hook_entry *entry = array_allocate(dtype, rank, shape, FTR_HOOK_UNWRITTEN);
     return array_hand_over(this_local, entry, __func__);
 }
 
@@ -104,6 +103,8 @@ ftr_hook_entry *array_pin_on_host(ftr_array array, ftr_operand *operand) {
     ftr_hook_entry *entry = ftr_hook_pin(array, 0);
     if (!entry)
         return NULL;
+    if (may_wait_for_an_op())
+        ftr_hook_expect(entry, false, 0);
     if (host_acquire(entry, false) != FTR_OK) {
         ftr_hook_unpin(entry);
         return NULL;
@@ -127,6 +128,8 @@ void *ftr_array_write(ftr_array array) {
     if (!entry)
         return NULL;
     void *first = NULL;
+    if (may_wait_for_an_op())
+        ftr_hook_expect(entry, true, 0);
     _Atomic uint32_t *writers = &state_of(entry->owner)->host_writers;
     if (!covers_buffer(entry) && !(*writers & PARTIAL_POINTER))
         *writers |= PARTIAL_POINTER;

@@ -13,6 +13,11 @@ struct residency {
     int64_t pending_start, pending_end;
 };
 
+static void let_host_lead(ftr_hook_entry *entry, struct residency *residency) {
+    residency->current = HOST_BIT;
+    ftr_hook_current(entry, FTR_HOOK_HOST_CURRENT, 0);
+}
+
 static ftr_status make_host_current(ftr_hook_entry *entry, struct residency *residency) {
     ftr_hook_entry *owner = entry->owner;
     if (residency->current & HOST_BIT)
@@ -21,9 +26,11 @@ static ftr_status make_host_current(ftr_hook_entry *entry, struct residency *res
     if (residency->current) {
         ftr_device device = (ftr_device)__builtin_ctz(residency->current);
         TRY(device_backend(device)->sync());
+        ftr_hook_current(entry, FTR_HOOK_HOST_CURRENT, 0);
         TRY(device_backend(device)->download(owner->host, residency->special[device],
                                              owner->bytes));
         ftr_hook_transfer(entry, false, owner->bytes);
+        ftr_hook_current(entry, FTR_HOOK_BOTH_CURRENT, 0);
     }
     residency->current |= HOST_BIT;
     return FTR_OK;
@@ -34,7 +41,7 @@ ftr_status host_acquire_slowly(ftr_hook_entry *entry, bool writing) {
     pthread_mutex_lock(&device_lock);
     ftr_status status = make_host_current(entry, residency);
     if (status == FTR_OK && writing)
-        residency->current = HOST_BIT;
+        let_host_lead(entry, residency);
     pthread_mutex_unlock(&device_lock);
     return status;
 }
@@ -57,7 +64,7 @@ static ftr_status upload_view(ftr_hook_entry *entry, const struct backend *backe
     int64_t end = entry->offset + shape_of(entry)->high;
     if (!residency->pending || start < residency->pending_start || end > residency->pending_end)
         TRY(upload(entry, backend, start, end));
-    residency->current = HOST_BIT;
+    let_host_lead(entry, residency);
     if (writing && !residency->pending++) {
         residency->pending_start = start;
         residency->pending_end = end;
@@ -66,7 +73,7 @@ static ftr_status upload_view(ftr_hook_entry *entry, const struct backend *backe
 }
 
 ftr_status device_acquire(ftr_hook_entry *entry, const struct backend *backend, bool writing,
-                          void **first, bool *write_back) {
+                          uint32_t op, void **first, bool *write_back) {
     ftr_hook_entry *owner = entry->owner;
     struct residency *residency = state_of(owner)->residency;
     if (!residency) {
@@ -77,8 +84,11 @@ ftr_status device_acquire(ftr_hook_entry *entry, const struct backend *backend, 
         state_of(owner)->residency = residency;
     }
     void **special = &residency->special[backend->device];
-    if (!*special)
-        TRY(backend->allocate(special, owner->bytes));
+    if (!*special) {
+        TRY(ftr_hook_allocate_special(owner, backend->allocate, op, special));
+        if (!backend->allocate) /* NaN or -1, so that a missing transfer shows */
+            memset(*special, 0xFF, owner->bytes);
+    }
     *first = (char *)*special + entry->offset;
 
     unsigned bit = 1U << backend->device;
@@ -89,8 +99,11 @@ ftr_status device_acquire(ftr_hook_entry *entry, const struct backend *backend, 
     *write_back = host_leads && writing;
     if (host_leads)
         return upload_view(entry, backend, writing);
-    if (residency->current && !(residency->current & bit))
+    bool is_stale = residency->current && !(residency->current & bit);
+    if (is_stale)
         TRY(upload(entry, backend, 0, (int64_t)owner->bytes));
+    if (writing || is_stale)
+        ftr_hook_current(entry, writing ? FTR_HOOK_DEVICE_CURRENT : FTR_HOOK_BOTH_CURRENT, op);
     residency->current = writing ? bit : residency->current | bit;
     return FTR_OK;
 }
@@ -103,7 +116,7 @@ ftr_status device_write_back(ftr_hook_entry *entry, const struct backend *backen
     const char *source = (char *)residency->special[backend->device] + entry->offset + shape->low;
     ftr_operand to = shape->operand, from = shape->operand;
     to.data = entry->owner->host + entry->offset;
-    residency->current = HOST_BIT;
+    let_host_lead(entry, residency);
     residency->pending--;
     if (!bytes || !written)
         return FTR_OK;
@@ -121,11 +134,16 @@ ftr_status device_write_back(ftr_hook_entry *entry, const struct backend *backen
     return status;
 }
 
-void residency_release(struct residency *residency) {
+void residency_release(ftr_hook_entry *owner) {
+    struct residency *residency = state_of(owner)->residency;
     pthread_mutex_lock(&device_lock);
-    for (ftr_device device = FTR_SIM; device <= FTR_CUDA; device++)
-        if (residency->special[device] && settings.delete_special)
-            device_backend(device)->release(residency->special[device]);
+    for (ftr_device device = FTR_SIM; device <= FTR_CUDA; device++) {
+        if (!residency->special[device])
+            continue;
+        if (device_backend(device)->wait)
+            device_backend(device)->wait();
+        ftr_hook_free_special(owner, device_backend(device)->release, residency->special[device]);
+    }
     pthread_mutex_unlock(&device_lock);
     free(residency);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "array/array.h"
+#include "device/device.h"
 
 ftr_status host_acquire_slowly(ftr_hook_entry *entry, bool writing);
 
@@ -12,13 +13,18 @@ static inline ftr_status host_acquire(ftr_hook_entry *entry, bool writing) {
                                                       : host_acquire_slowly(entry, writing);
 }
 
+/* An op on a device holds the lock, so a call that races with it has to say so before it waits. */
+static inline bool may_wait_for_an_op(void) {
+    return UNLIKELY(atomic_load_explicit(&device_ops, memory_order_relaxed));
+}
+
 /* These need device_lock, from before the op's first transfer until after its last.
  *
  * The first gives the view's address on the device. Where the host copy has to stay current,
  * because it is the caller's or someone is writing another part of it, it sets *write_back for an
  * operand that is written: then call device_write_back, whether or not the kernel has written. */
 ftr_status device_acquire(ftr_hook_entry *entry, const struct backend *backend, bool writing,
-                          void **first, bool *write_back);
+                          uint32_t op, void **first, bool *write_back);
 ftr_status device_write_back(ftr_hook_entry *entry, const struct backend *backend, bool written);
 
-void residency_release(struct residency *residency);
+void residency_release(ftr_hook_entry *owner);

@@ -28,19 +28,23 @@ int resolve_axis(int64_t axis, int rank) {
     return -1;
 }
 
+static void destroy(struct shape *shape) {
+    ftr_hook_shape_freed(shape->guarded);
+    free(shape);
+}
+
 void shape_drop(struct shape *shape, int64_t references) {
     int64_t held = atomic_load_explicit(&shape->references, memory_order_relaxed);
     while (held > references)
         if (atomic_compare_exchange_weak(&shape->references, &held, held - references))
             return;
     pthread_mutex_lock(&shapes_lock);
-    bool gone = atomic_fetch_sub(&shape->references, references) == references &&
-                settings.delete_shape_info;
+    bool gone = atomic_fetch_sub(&shape->references, references) == references;
     if (gone)
         HASH_DELETE(hh, shapes, shape);
     pthread_mutex_unlock(&shapes_lock);
     if (gone)
-        free(shape);
+        destroy(shape);
 }
 
 void shape_refill(struct local *local, struct shape *shape) {
@@ -84,7 +88,7 @@ static struct shape *insert(struct shape *fresh, size_t key_size) {
         shape->references++;
     pthread_mutex_unlock(&shapes_lock);
     if (shape != fresh)
-        free(fresh);
+        destroy(fresh);
     return shape;
 }
 
@@ -106,16 +110,18 @@ static struct shape *intern(struct local *local, ftr_dtype dtype, int rank, cons
             shape->key[1 + axis] = sizes[axis];
             shape->key[1 + rank + axis] = strides[axis];
         }
+        shape->layout = ftr_hook_layout(dtype, rank, sizes, strides);
+        shape->guarded = ftr_hook_shape_made(shape->layout);
+        const int64_t *shown = shape->guarded ? shape->guarded->sizes : shape->key + 1;
         shape->operand = (ftr_operand){.dtype = dtype,
                                        .rank = rank,
-                                       .shape = shape->key + 1,
-                                       .strides = shape->key + 1 + rank,
+                                       .shape = shown,
+                                       .strides = shown + rank,
                                        .count = geometry.count,
                                        .dense = geometry.dense};
         shape->low = geometry.low;
         shape->high = geometry.high;
         shape->hash = hash;
-        shape->layout = ftr_hook_layout(dtype, rank, sizes, strides);
         shape = insert(shape, key_size);
     }
     if (shape)

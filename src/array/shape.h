@@ -13,6 +13,7 @@ struct shape {
     uint32_t layout;     /* the tracer's number for it */
     uint32_t hash;
     _Atomic int64_t references;
+    ftr_hook_shape *guarded; /* what `operand` points into, unless it is NULL */
     UT_hash_handle hh;
     int64_t key[]; /* the dtype, the sizes, the strides */
 };

@@ -1,25 +1,28 @@
 #include "check/arena.h"
 
+#include "check/peers.h"
+
 #include <search.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <utlist.h>
 
 enum {
     SEGMENT_PAGES = SEGMENT_BYTES / PAGE_BYTES,
     CHUNK_PAGES = CHUNK_BYTES / PAGE_BYTES,
     SEGMENT_CHUNKS = SEGMENT_BYTES / CHUNK_BYTES,
-    SLAB_BYTES = 64 << 10,
+    SLAB_BYTES = 128 << 10,
     SLAB_PAGES = SLAB_BYTES / PAGE_BYTES,
     MAX_IDLE_CHUNKS = 8 /* empty chunks kept for reuse */
 };
 
 /* Small blocks of one size. A slab with a free block is on its class's list. */
 struct slab {
-    char *base;
+    char *first; /* block */
     uint32_t used_count;
-    uint64_t used[SLAB_BYTES / 64 / 64];
+    uint64_t used[SLAB_BYTES / 128 / 64];
     struct slab *prev, *next;
 };
 
@@ -43,15 +46,31 @@ pthread_mutex_t arena_lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 static struct segment *segments;
 static void *segment_tree;
 static struct slab *open_slabs[SMALL_CLASSES];
-static int idle_chunks;
+static int idle_chunks, solitary_blocks, most_solitary;
+static size_t address_space;
+size_t arena_small_margin;
+
+void arena_start(size_t small_margin) {
+    arena_small_margin = small_margin;
+}
+
+void arena_allow_solitary(int blocks) {
+    pthread_mutex_lock(&arena_lock);
+    most_solitary = blocks;
+    pthread_mutex_unlock(&arena_lock);
+}
+
+static size_t extent_of(const struct segment *segment) {
+    return segment->size ? MAPPINGS * mapping_stride(segment->size) : 0;
+}
 
 /* Ranges that intersect are equal, so an empty range finds the segment that holds it. */
 static int compare_ranges(const void *left, const void *right) {
     const struct segment *a = left, *b = right;
     uintptr_t a_base = (uintptr_t)a->base, b_base = (uintptr_t)b->base;
     if (a_base < b_base)
-        return a_base + (1 + ALIAS_COUNT) * a->size <= b_base ? -1 : 0;
-    return a_base > b_base && b_base + (1 + ALIAS_COUNT) * b->size <= a_base;
+        return a_base + extent_of(a) <= b_base ? -1 : 0;
+    return a_base > b_base && b_base + extent_of(b) <= a_base;
 }
 
 static struct segment *segment_at(const char *address) {
@@ -61,16 +80,27 @@ static struct segment *segment_at(const char *address) {
 }
 
 static void destroy_segment(struct segment *segment) {
-    if (segment->base)
+    if (segment->base) {
+        peers_allow(segment->base, segment->size, mapping_stride(segment->size));
         segment_unmap(segment->base, segment->size);
+    }
+    address_space -= segment_span(segment->size);
     free(segment->pages);
     free(segment);
 }
 
+/* Under ulimit -v the aliases must leave room for the program, and for a copy at fork. */
+static bool may_grow(size_t size) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) != 0 ||
+           address_space + segment_span(size) <= limit.rlim_cur / 4;
+}
+
 static struct segment *add_segment(size_t size, bool shared) {
-    struct segment *segment = calloc(1, sizeof *segment);
+    struct segment *segment = may_grow(size) ? calloc(1, sizeof *segment) : NULL;
     if (!segment)
         return NULL;
+    address_space += segment_span(size);
     segment->size = size;
     segment->base = segment_map(size);
     segment->pages = shared ? calloc(1, sizeof *segment->pages) : NULL;
@@ -164,6 +194,19 @@ static struct slab *slab_at(const struct segment *segment, const char *address) 
     return &segment->pages->slabs[(address - segment->base) / SLAB_BYTES];
 }
 
+/* A slab's block is 64-byte aligned, so the first one's margin begins this far into the slab. */
+static size_t slab_lead(void) {
+    return round_up(arena_small_margin, 64);
+}
+
+static size_t slab_stride(size_t size) {
+    return size + 2 * arena_small_margin;
+}
+
+static size_t slab_capacity(size_t size) {
+    return (SLAB_BYTES - slab_lead()) / slab_stride(size);
+}
+
 static char *take_small(size_t size) {
     struct slab **list = &open_slabs[small_class(size)], *slab = *list;
     if (!slab) {
@@ -171,51 +214,82 @@ static char *take_small(size_t size) {
         if (!base)
             return NULL;
         slab = slab_at(segment_at(base), base);
-        slab->base = base;
+        slab->first = base + slab_lead();
         DL_PREPEND(*list, slab);
     }
-    size_t index = find_bit(slab->used, 0, SLAB_BYTES / size, false);
+    size_t index = find_bit(slab->used, 0, slab_capacity(size), false);
     flip_bit(slab->used, index);
-    if (++slab->used_count == SLAB_BYTES / size)
+    if (++slab->used_count == slab_capacity(size))
         DL_DELETE(*list, slab);
-    return slab->base + index * size;
+    return slab->first + index * slab_stride(size);
 }
 
 static void give_small(struct segment *segment, const char *block, size_t size) {
     struct slab **list = &open_slabs[small_class(size)], *slab = slab_at(segment, block);
-    flip_bit(slab->used, (size_t)(block - slab->base) / size);
-    if (slab->used_count-- == SLAB_BYTES / size)
+    flip_bit(slab->used, (size_t)(block - slab->first) / slab_stride(size));
+    if (slab->used_count-- == slab_capacity(size))
         DL_PREPEND(*list, slab);
     if (slab->used_count == 0) {
         DL_DELETE(*list, slab);
-        give_pages(segment, slab->base, SLAB_PAGES);
+        give_pages(segment, slab->first - slab_lead(), SLAB_PAGES);
     }
 }
 
+static size_t pages_for(size_t size) {
+    return round_up(size + 2 * round_up(block_margin(size), 64), PAGE_BYTES) / PAGE_BYTES;
+}
+
+/* Each begins at another place in its page, or they would all compete for the same cache sets. */
+static char *take_solitary(size_t size) {
+    char *run = take_pages(pages_for(size), 1);
+    if (!run)
+        return NULL;
+    size_t slack = pages_for(size) * PAGE_BYTES - size - 2 * slab_lead();
+    size_t places = (slack < LARGE_MARGIN ? slack : LARGE_MARGIN) / 64 + 1;
+    return run + slab_lead() + (size_t)solitary_blocks++ * 5 % places * 64;
+}
+
+static char *take_large(size_t size) {
+    if (size <= MAX_SHARED_BYTES)
+        return take_pages(pages_for(size), 1);
+    struct segment *segment = add_segment(size + PAGE_BYTES, false);
+    return segment ? segment->base : NULL;
+}
+
 void *arena_allocate(size_t size) {
-    char *block;
     pthread_mutex_lock(&arena_lock);
-    if (size <= MAX_SMALL_BYTES) {
-        block = take_small(size);
-    } else if (size <= MAX_SHARED_BYTES) {
-        block = take_pages(size / PAGE_BYTES, 1);
-    } else {
-        struct segment *segment = add_segment(size, false);
-        block = segment ? segment->base : NULL;
-    }
+    char *taken = size > MAX_SMALL_BYTES            ? take_large(size)
+                  : solitary_blocks < most_solitary ? take_solitary(size)
+                                                    : take_small(size);
     pthread_mutex_unlock(&arena_lock);
-    if (block && size > MAX_SHARED_BYTES)
-        segment_commit(block, size, size);
-    return block;
+    /* The last chunk is left to small pages, since it may hold only the margin. */
+    if (taken && size > MAX_SHARED_BYTES)
+        segment_commit(taken, size + PAGE_BYTES - CHUNK_BYTES, size + PAGE_BYTES);
+    return taken && size > MAX_SMALL_BYTES ? taken + LARGE_MARGIN : taken;
+}
+
+static struct range own_pages(const struct segment *segment, const char *block, size_t size) {
+    bool in_slab = size <= MAX_SMALL_BYTES && slab_at(segment, block)->used_count;
+    return (struct range){(char *)block - (uintptr_t)block % PAGE_BYTES,
+                          in_slab ? 0 : pages_for(size) * PAGE_BYTES};
+}
+
+struct range arena_own_pages(const char *block, size_t size) {
+    pthread_mutex_lock(&arena_lock);
+    struct range pages = own_pages(segment_at(block), block, size);
+    pthread_mutex_unlock(&arena_lock);
+    return pages;
 }
 
 void arena_free(void *block, size_t size) {
     pthread_mutex_lock(&arena_lock);
     struct segment *segment = segment_at(block);
-    if (size <= MAX_SMALL_BYTES) {
+    struct range pages = own_pages(segment, block, size);
+    if (!pages.size) {
         give_small(segment, block, size);
     } else if (size <= MAX_SHARED_BYTES) {
-        give_pages(segment, block, size / PAGE_BYTES);
+        give_pages(segment, pages.start, pages.size / PAGE_BYTES);
+        solitary_blocks -= size <= MAX_SMALL_BYTES;
     } else {
         tdelete(segment, &segment_tree, compare_ranges);
         DL_DELETE(segments, segment);
@@ -224,17 +298,20 @@ void arena_free(void *block, size_t size) {
     pthread_mutex_unlock(&arena_lock);
 }
 
-bool arena_resolve(const char *address, struct alias_address *result) {
+bool arena_resolve(const char *address, struct arena_address *result) {
     if (pthread_mutex_lock(&arena_lock) != 0)
         return false;
     const struct segment *segment = segment_at(address);
-    size_t offset = segment ? (size_t)(address - segment->base) : 0;
-    bool is_alias = segment && offset >= segment->size;
-    if (is_alias)
-        *result = (struct alias_address){segment->base + offset % segment->size,
-                                         (char *)address - offset % segment->size, segment->size};
+    if (segment) {
+        size_t stride = mapping_stride(segment->size), distance = (size_t)(address - segment->base);
+        size_t offset = distance % stride;
+        *result = (struct arena_address){segment->base + offset,
+                                         (int)(distance / stride),
+                                         offset >= segment->size,
+                                         {(char *)address - offset, segment->size}};
+    }
     pthread_mutex_unlock(&arena_lock);
-    return is_alias;
+    return segment != NULL;
 }
 
 /* A private mapping, or a copy made in the child, would see the parent's later stores. */
@@ -246,7 +323,7 @@ void arena_before_fork(void) {
             if (segment->pages && !segment->pages->chunk_pages[at / CHUNK_BYTES])
                 continue;
             segment_commit(segment->fork_copy + at, CHUNK_BYTES, segment->size);
-            memcpy(segment->fork_copy + at, segment->base + at, CHUNK_BYTES);
+            peers_copy_unseen(segment->fork_copy + at, segment->base + at, CHUNK_BYTES);
         }
     }
 }

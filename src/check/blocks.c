@@ -1,5 +1,7 @@
 #include "check/blocks.h"
 
+#include "check/peers.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,15 +10,8 @@
 /* Fresh large blocks cost a page fault for each page, which is more than most ops do. */
 enum { KEPT_BLOCKS = 64, KEPT_BYTES = 256 << 20 };
 
-/* Defined only in a program built with those sanitizers. */
-/* NOLINTBEGIN(*-reserved-identifier) */
-extern void __asan_init(void) __attribute__((weak));
-extern void __lsan_ignore_object(const void *object) __attribute__((weak));
-/* NOLINTEND(*-reserved-identifier) */
-
 pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
 bool blocks_are_reused;
-static bool exact_sizes;
 
 static struct kept {
     void *block;
@@ -25,16 +20,14 @@ static struct kept {
 static int kept_count;
 static size_t kept_bytes;
 
-/* AddressSanitizer must see each buffer's true size and true end of life. */
 void blocks_start(void) {
-    exact_sizes = __asan_init && !options.guard;
-    blocks_are_reused = options.delete_primary && !exact_sizes;
+    blocks_are_reused = options.guard || !peer_is_watching;
 }
 
 /* posix_memalign wastes 128 bytes on a small block, and is slow. This wastes 80 at most, and
  * keeps the distance to malloc's pointer in the byte before the block. */
 static bool is_aligned_by_hand(size_t size) {
-    return size <= MAX_SMALL_BYTES && !exact_sizes;
+    return size <= MAX_SMALL_BYTES && blocks_are_reused;
 }
 
 static void *obtain(size_t size) {
@@ -90,7 +83,7 @@ void *block_allocate_slowly(size_t bytes) {
     if (bytes > MAX_ARRAY_BYTES)
         return NULL;
     int saved_errno = errno;
-    size_t size = exact_sizes && bytes ? bytes : block_size(bytes);
+    size_t size = !blocks_are_reused && bytes ? bytes : block_size(bytes);
     void *block = size > MAX_SMALL_BYTES ? reuse(size) : NULL;
     if (!block && !(block = obtain(size))) {
         pthread_mutex_lock(&blocks_lock);
@@ -102,16 +95,7 @@ void *block_allocate_slowly(size_t bytes) {
     return block;
 }
 
-void block_may_stay(const void *block) {
-    if (__lsan_ignore_object && !options.guard)
-        __lsan_ignore_object(block);
-}
-
 void block_free_slowly(void *block, size_t bytes) {
-    if (!options.delete_primary) {
-        block_may_stay(block);
-        return;
-    }
     int saved_errno = errno;
     size_t size = block_size(bytes);
     if (blocks_are_reused && size > MAX_SMALL_BYTES && size <= KEPT_BYTES) {

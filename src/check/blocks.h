@@ -1,4 +1,4 @@
-/* Host memory for buffers: from the arena when inputs are guarded, else from malloc. Freed blocks
+/* Host memory for buffers: from the arena when it is in use, else from malloc. Freed blocks
  * are kept for reuse, small ones by each thread and large ones in common. */
 #pragma once
 
@@ -16,14 +16,12 @@ struct block_cache {
 };
 
 extern pthread_mutex_t blocks_lock;
-/* False when a block is to go straight back, or never. */
+/* False when another tool must see each block's true size and true end of life. */
 extern bool blocks_are_reused;
 
 void blocks_start(void);
 void *block_allocate_slowly(size_t bytes);
 void block_free_slowly(void *block, size_t bytes);
-/* Tells LeakSanitizer, which does not look in the registry, that this block is no leak. */
-void block_may_stay(const void *block);
 
 static inline struct bin *bin_for(const struct thread *thread, size_t bytes) {
     return bytes <= MAX_SMALL_BYTES ? &thread->blocks->bins[small_class(block_size(bytes))] : NULL;

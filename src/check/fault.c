@@ -1,25 +1,38 @@
 #include "check/fault.h"
 
+#include "check/crash.h"
+#include "trace/notice.h"
+#include "trace/options.h"
+
 #include <errno.h>
 #include <signal.h>
-#include <stddef.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-static bool (*handle_store)(const char *address, const ucontext_t *context);
-static struct sigaction previous;
+enum { SIGNAL_STACK_BYTES = 128 << 10 };
 
-static void pass_on(int number, siginfo_t *info, ucontext_t *context) {
-    struct sigaction action = previous;
-    bool was_sent = info->si_code <= 0;
-    if (action.sa_handler == SIG_IGN && was_sent)
-        return;
-    if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
-        signal(number, SIG_DFL); /* a fault comes again on return, and ends the process */
-        if (was_sent)
-            raise(number);
-        return;
-    }
+/* A host's handler that came after ours calls ours for faults that it does not want. Were there
+ * one handler of ours, the two would call each other for ever. So each time ours goes back in
+ * front, it is another function, which knows the handler that it displaced. */
+enum { DOORS = 8 };
+
+pthread_mutex_t fault_lock = PTHREAD_MUTEX_INITIALIZER;
+static access_handler *handle_access;
+static struct sigaction behind_door[DOORS], behind_other[NSIG];
+static int doors_used;
+
+/* It comes again once the handler returns, as it first came, for the core file's sake. */
+static void die_on_return(int number, siginfo_t *info) {
+    signal(number, SIG_DFL);
+    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), number, info) != 0)
+        raise(number);
+}
+
+static void call_host(struct sigaction *behind, int number, siginfo_t *info, ucontext_t *context) {
+    struct sigaction action = *behind;
     if (action.sa_flags & SA_RESETHAND)
-        previous.sa_handler = SIG_DFL;
+        behind->sa_handler = SIG_DFL;
     sigorset(&action.sa_mask, &action.sa_mask, &context->uc_sigmask);
     if (!(action.sa_flags & SA_NODEFER))
         sigaddset(&action.sa_mask, number);
@@ -30,30 +43,128 @@ static void pass_on(int number, siginfo_t *info, ucontext_t *context) {
         action.sa_handler(number);
 }
 
-static void on_fault(int number, siginfo_t *info, void *context) {
-    enum { FAULT_WAS_FETCH = 1 << 4 };
+static void pass_on(struct sigaction *behind, int number, siginfo_t *info, ucontext_t *context) {
     int saved_errno = errno;
-    bool handled = info->si_code == SEGV_ACCERR &&
-                   !(((ucontext_t *)context)->uc_mcontext.gregs[REG_ERR] & FAULT_WAS_FETCH) &&
-                   handle_store(info->si_addr, context);
+    if (behind->sa_handler == SIG_IGN && info->si_code <= 0)
+        return;
+    if (behind->sa_handler == SIG_DFL || behind->sa_handler == SIG_IGN) {
+        crash_is_certain(number, info, context);
+        die_on_return(number, info);
+        return;
+    }
+    crash_is_possible(number, info, context);
     errno = saved_errno;
-    if (!handled)
-        pass_on(number, info, context);
+    call_host(behind, number, info, context);
+    struct sigaction now; /* a handler may give up by putting back the default and returning */
+    if (sigaction(number, NULL, &now) == 0 && now.sa_handler != SIG_DFL)
+        crash_was_averted();
 }
 
-void fault_handler_install(bool (*handle)(const char *address, const ucontext_t *context)) {
-    handle_store = handle;
-    /* On the alternate stack, so that the host still hears of a stack overflow. No other signal
-     * may come meanwhile: while on the spare stack, it would overwrite the alternate one. */
-    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+static void on_segv(int door, siginfo_t *info, ucontext_t *context) {
+    enum { FAULT_WAS_STORE = 1 << 1, FAULT_WAS_FETCH = 1 << 4 };
+    int saved_errno = errno;
+    greg_t cause = context->uc_mcontext.gregs[REG_ERR];
+    bool handled = info->si_code == SEGV_ACCERR && !(cause & FAULT_WAS_FETCH) && handle_access &&
+                   handle_access(info->si_addr, cause & FAULT_WAS_STORE, context);
+    errno = saved_errno;
+    if (!handled)
+        pass_on(&behind_door[door], SIGSEGV, info, context);
+}
+
+static void on_other(int number, siginfo_t *info, void *context) {
+    pass_on(&behind_other[number], number, info, context);
+}
+
+#define EACH_DOOR(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
+#define DEFINE_DOOR(door)                                                                          \
+    static void door_##door(int number, siginfo_t *info, void *context) {                          \
+        (void)number;                                                                              \
+        on_segv(door, info, context);                                                              \
+    }
+#define LIST_DOOR(door) door_##door,
+EACH_DOOR(DEFINE_DOOR)
+static void (*const doors[DOORS])(int, siginfo_t *, void *) = {EACH_DOOR(LIST_DOOR)};
+
+/* On the alternate stack, so that the host still hears of a stack overflow. No other signal may
+ * come meanwhile: while on a spare stack, it would overwrite the alternate one. */
+static void install(int number, void (*handler)(int, siginfo_t *, void *)) {
+    struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_ONSTACK};
     sigfillset(&action.sa_mask);
-    sigaction(SIGSEGV, &action, &previous);
+    sigaction(number, &action, NULL);
+}
+
+static bool is_a_door(const struct sigaction *action) {
+    for (int door = 0; door < DOORS; door++)
+        if (action->sa_sigaction == doors[door])
+            return true;
+    return false;
+}
+
+static void go_in_front(const struct sigaction *now) {
+    int door = 0;
+    while (door < doors_used && door < DOORS && behind_door[door].sa_handler != now->sa_handler)
+        door++;
+    if (door == DOORS) {
+        if (doors_used++ == DOORS)
+            notice("the program has installed more than %d SIGSEGV handlers; from here on, a store "
+                   "to an input goes to its handler",
+                   DOORS);
+        doors_used = DOORS + 1;
+        return;
+    }
+    behind_door[door] = *now;
+    doors_used += door == doors_used;
+    install(SIGSEGV, doors[door]);
+}
+
+void fault_keep_handler(void) {
+    struct sigaction now;
+    if (sigaction(SIGSEGV, NULL, &now) != 0 || LIKELY(is_a_door(&now) && now.sa_flags & SA_SIGINFO))
+        return;
+    pthread_mutex_lock(&fault_lock);
+    sigaction(SIGSEGV, NULL, &now);
+    if (!is_a_door(&now))
+        go_in_front(&now);
+    else /* signal() has put ours back, without its flags */
+        install(SIGSEGV, now.sa_sigaction);
+    pthread_mutex_unlock(&fault_lock);
+}
+
+void fault_handlers_install(access_handler *handle) {
+    static const int others[] = {SIGBUS, SIGFPE, SIGILL, SIGABRT};
+    handle_access = handle;
+    fault_keep_handler();
+    for (size_t i = 0; check_is_on(KIND_CRASH) && i < sizeof others / sizeof *others; i++) {
+        struct sigaction *behind = &behind_other[others[i]];
+        if (sigaction(others[i], NULL, behind) == 0 && behind->sa_handler != SIG_IGN)
+            install(others[i], on_other);
+    }
+}
+
+void fault_stack_install(struct thread *thread) {
+    int saved_errno = errno;
+    stack_t now;
+    if (sigaltstack(NULL, &now) == 0 && now.ss_flags & SS_DISABLE) {
+        void *room = thread->signal_stack ? thread->signal_stack
+                                          : mmap(NULL, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE,
+                                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+        if (room != MAP_FAILED)
+            sigaltstack(
+                &(stack_t){.ss_sp = thread->signal_stack = room, .ss_size = SIGNAL_STACK_BYTES},
+                NULL);
+    }
+    errno = saved_errno;
+}
+
+void fault_stack_remove(const struct thread *thread) {
+    stack_t now;
+    if (thread->signal_stack && sigaltstack(NULL, &now) == 0 && now.ss_sp == thread->signal_stack)
+        sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
 }
 
 /* Not swapcontext, which AddressSanitizer warns of in the host program. */
-void fault_run_on_spare_stack(void (*function)(void *argument), void *argument) {
-    static _Alignas(64) char stack[256 << 10];
-    char *top = stack + sizeof stack;
+void fault_run_on(struct spare_stack *stack, void (*function)(void *argument), void *argument) {
+    char *top = stack->bytes + sizeof stack->bytes;
     __asm__ volatile("mov %%rsp, %%r12\n"
                      "mov %[top], %%rsp\n"
                      "call *%[function]\n"

@@ -1,10 +1,27 @@
-/* The SIGSEGV handler. Faults that are not the tracer's go on to the host's own handler. */
+/* The signal handlers. Faults that are not the tracer's go on to the host's own handler. */
 #pragma once
 
-#include <stdbool.h>
+#include "trace/thread.h"
+
 #include <ucontext.h>
 
-/* `handle` sees each store to protected memory, and returns true to have it tried again. */
-void fault_handler_install(bool (*handle)(const char *address, const ucontext_t *context));
-/* A host's alternate signal stack may be only a few KiB. Calls must not overlap. */
-void fault_run_on_spare_stack(void (*function)(void *argument), void *argument);
+extern pthread_mutex_t fault_lock;
+
+/* Sees each access to protected memory, and returns true to have it tried again. */
+typedef bool access_handler(const char *address, bool is_store, const ucontext_t *context);
+
+/* `handle` may be NULL. */
+void fault_handlers_install(access_handler *handle);
+/* Puts the SIGSEGV handler back in front, if the host has installed its own since. It costs a
+ * system call, so it is for when user code is about to get an address that can trap. */
+void fault_keep_handler(void);
+/* A stack for the handlers, so that a stack overflow is reported too; unless the thread has one. */
+void fault_stack_install(struct thread *thread);
+void fault_stack_remove(const struct thread *thread);
+
+/* A host's alternate signal stack may be only a few KiB. */
+struct spare_stack {
+    _Alignas(64) char bytes[256 << 10];
+};
+
+void fault_run_on(struct spare_stack *stack, void (*function)(void *argument), void *argument);

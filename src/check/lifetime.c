@@ -3,7 +3,6 @@
 #include "check/calls.h"
 #include "trace/findings.h"
 #include "trace/options.h"
-#include "trace/reporter.h"
 #include "trace/stack.h"
 
 #include <inttypes.h>
@@ -18,12 +17,9 @@ ftr_status lifetime_refuse(struct thread *thread, uint64_t id, enum finding_kind
     finding_begin(&finding, kind, thread, registry_copy(id, &record) ? &record : NULL);
     finding.array = id;
     finding.site.op = op;
-    if (!check_is_on(kind))
-        return finding_fail(&finding);
-    finding.site.call = CALLER_STACK();
-    finding_raise(&finding);
-    reporter_after_finding();
-    ftr_status status = finding_fail(&finding);
-    call_note_status(innermost_call(thread), status);
-    return status;
+    if (check_is_on(kind)) {
+        finding.site.call = CALLER_STACK();
+        finding_announce(thread, innermost_call(thread), &finding);
+    }
+    return finding_fail(&finding); /* the call cannot be made, even if the finding is hidden */
 }

@@ -1,45 +1,34 @@
 #include "check/mutation.h"
 
 #include "check/arena.h"
-#include "check/trap.h"
 #include "trace/events.h"
 #include "trace/findings.h"
 #include "trace/journal.h"
-#include "trace/reporter.h"
 
 #include <stdlib.h>
 
-static ftr_operand view_at(const struct layout *layout, const void *first) {
-    return (ftr_operand){.data = (void *)first,
-                         .dtype = (ftr_dtype)layout->dtype,
-                         .rank = (int)layout->rank,
-                         .shape = layout->sizes,
-                         .strides = layout->sizes + layout->rank};
+/* Two buffers can share memory only if one wraps it. */
+static bool views_overlap(const struct record *a, const char *a_first, const struct record *b,
+                          const char *b_first) {
+    if (a->entry.owner != b->entry.owner &&
+        !((record_flags(owner_of(a)) | record_flags(owner_of(b))) & FTR_HOOK_BORROWED))
+        return false;
+    return regions_overlap((struct region){journal_find(a->entry.layout), (intptr_t)a_first},
+                           (struct region){journal_find(b->entry.layout), (intptr_t)b_first});
 }
 
-/* `first` is where the other array's first element is, in the same memory as the input's. */
-static bool shares_elements(const struct watched *input, const ftr_hook_entry *other,
-                            const char *first) {
-    const ftr_hook_entry *owner = input->record->entry.owner;
-    if (other->owner != owner && !((other->owner->flags | owner->flags) & FTR_HOOK_BORROWED))
-        return false;
-    const struct layout *layout = journal_find(other->layout);
-    if (!layout)
-        return true;
-    ftr_operand a = view_at(input->elements.layout, input->elements.first);
-    ftr_operand b = view_at(layout, first);
-    return ftr_hook_overlap(&a, &b);
+bool operands_overlap(const struct operand *a, const struct operand *b) {
+    return (a->record == b->record) || views_overlap(a->record, a->first, b->record, b->first);
 }
 
 /* Such an input keeps its writable address: with two addresses for one element, memmove and a
  * compiler's alias checks would go wrong. */
-static bool is_also_written(const struct watched *input, const ftr_hook_op *op, int first_written) {
-    for (int i = first_written; i < op->inputs + op->outputs; i++) {
-        const ftr_hook_operand *other = &op->operands[i];
-        if ((i >= op->inputs || other->updated) &&
-            shares_elements(input, other->entry, other->data))
+static bool is_also_written(const struct call *call, const struct operand *input,
+                            int first_written) {
+    for (const struct operand *at = call->operands + first_written;
+         at < call->operands + call->operand_count; at++)
+        if (at->written && !(at->use & FTR_HOOK_FRESH) && operands_overlap(input, at))
             return true;
-    }
     return false;
 }
 
@@ -53,7 +42,7 @@ static bool share_a_page(const ftr_hook_entry *a, const ftr_hook_entry *b) {
 static size_t choose_alias(const struct call *call, const struct watched *input, unsigned first) {
     enum { NEIGHBOURS = 16 };
     const ftr_hook_entry *owner = input->record->entry.owner;
-    size_t stride = alias_distance(owner->bytes, 0);
+    size_t stride = mapping_distance(owner->bytes, 1);
     if (call->keeps_no_pointers)
         return stride; /* a second alias costs cache misses, and these kernels are not suspects */
     unsigned taken = 0;
@@ -66,68 +55,46 @@ static size_t choose_alias(const struct call *call, const struct watched *input,
     }
     taken |= taken << ALIAS_COUNT;
     int alias = (int)first + __builtin_ctz(~taken >> first);
-    return alias_distance(owner->bytes, alias % ALIAS_COUNT);
-}
-
-static bool make_room(struct call *call, int count) {
-    if (LIKELY(count <= call->capacity))
-        return true;
-    struct watched *inputs = realloc(call->inputs, (size_t)count * sizeof *inputs);
-    if (inputs) {
-        call->inputs = inputs;
-        call->capacity = count;
-    }
-    return inputs != NULL;
+    return mapping_distance(owner->bytes, 1 + alias % ALIAS_COUNT);
 }
 
 /* False if a store to the input could go unseen. */
 static bool watch(const struct thread *thread, const struct call *call, struct watched *input) {
     const struct record *owner = owner_of(input->record);
     input->history = atomic_load_explicit(&owner->history, memory_order_relaxed);
-    if (owner->entry.flags & FTR_HOOK_ALLOCATE && !input->elements.read_device)
+    if (record_flags(owner) & RECORD_IN_ARENA && !input->elements.read_device)
         input->alias_distance = choose_alias(call, input, thread->calls->first_alias);
     bool may_bypass_alias = input->history & HISTORY_EXPOSED && !call->keeps_no_pointers;
     /* A built-in op's large inputs are spared, or each gather would read a data set twice. */
-    if (options.compare && (!input->alias_distance || may_bypass_alias) &&
+    if (options.thorough && (!input->alias_distance || may_bypass_alias) &&
         (!call->keeps_no_pointers || witness_is_exact(input->elements.layout)))
         input->witness = witness_take(&input->elements);
     return input->alias_distance || input->witness;
 }
 
-bool mutation_watch_inputs(struct thread *thread, struct call *call, const ftr_hook_op *op) {
-    if (!make_room(call, op->inputs))
-        return false;
-    int first_written = op->inputs;
-    for (int i = op->inputs + op->outputs - 1; i >= 0; i--) {
-        if (i < op->inputs && !op->operands[i].updated)
+void mutation_watch_inputs(struct thread *thread, struct call *call) {
+    int first_written = call->operand_count;
+    for (int i = call->operand_count - 1; i >= 0; i--) {
+        if (!call->operands[i].written || call->operands[i].use & FTR_HOOK_FRESH)
             continue;
         first_written = i;
-        if (!op->keeps_no_pointers)
-            mark_exposed(record_of(op->operands[i].entry->owner));
         if (call_depth(thread->calls))
-            mutation_note_write(thread, record_of(op->operands[i].entry), call->stack);
+            mutation_note_write(thread, call->operands[i].record, call->stack);
     }
-    for (int i = 0; i < op->inputs; i++) {
-        ftr_hook_operand *operand = &op->operands[i];
-        const struct layout *layout = journal_find(operand->entry->layout);
-        if (operand->updated || (layout && layout->high == layout->low))
+    for (int i = 0; i < call->input_count; i++) {
+        const struct operand *operand = &call->operands[i];
+        const struct layout *layout = operand->layout;
+        if (operand->written || (layout && (layout->high == layout->low ||
+                                            is_also_written(call, operand, first_written))))
             continue;
         struct watched *input = &call->inputs[call->count];
-        *input =
-            (struct watched){.record = record_of(operand->entry),
-                             .operand = i,
-                             .elements = {layout, operand->data, op->read_device, op->context}};
-        if (layout && is_also_written(input, op, first_written)) {
-            if (!op->keeps_no_pointers)
-                mark_exposed(owner_of(input->record));
-            continue;
-        }
+        *input = (struct watched){.record = operand->record,
+                                  .operand = i,
+                                  .elements = {layout, operand->first, call->device.read}};
         if (!layout || !watch(thread, call, input))
             thread->block->totals.unguarded_inputs++;
-        operand->data = (char *)operand->data + input->alias_distance;
         call->count += layout != NULL;
     }
-    return true;
 }
 
 void mutation_note_write(struct thread *thread, const struct record *record, uint32_t stack) {
@@ -137,8 +104,8 @@ void mutation_note_write(struct thread *thread, const struct record *record, uin
             struct watched *input = &calls->calls[depth].inputs[i];
             const ftr_hook_entry *entry = &input->record->entry;
             if (entry->owner != record->entry.owner || input->written_at ||
-                !shares_elements(input, &record->entry,
-                                 input->elements.first - entry->offset + record->entry.offset))
+                !views_overlap(input->record, input->elements.first, record,
+                               input->elements.first - entry->offset + record->entry.offset))
                 continue;
             struct witness *witness = witness_take(&input->elements);
             pthread_mutex_lock(&trap_lock);
@@ -154,16 +121,12 @@ void mutation_note_write(struct thread *thread, const struct record *record, uin
 
 void mutation_begin_finding(struct finding *finding, const struct thread *thread,
                             const struct call *call, const struct watched *input) {
-    finding_begin(finding, KIND_INPUT_MUTATED, thread, input->record);
-    finding->site.op = call->op;
-    finding->site.operand = input->operand;
-    finding->site.call = call->stack;
-    finding->scope = call->scope;
+    finding_begin_in(finding, KIND_INPUT_MUTATED, thread, call, &call->operands[input->operand]);
 }
 
 bool inputs_overlap(const struct watched *a, const struct watched *b) {
     return !a->elements.read_device == !b->elements.read_device &&
-           shares_elements(a, &b->record->entry, b->elements.first);
+           views_overlap(a->record, a->elements.first, b->record, b->elements.first);
 }
 
 /* Every comparison of the buffer would now take a change as explained. That is wrong for other
@@ -183,8 +146,8 @@ static void keep_others_watched(const struct thread *thread, const struct watche
     }
 }
 
-struct finding *mutation_raise(struct thread *thread, const struct finding *finding,
-                               struct record *owner, const struct watched *input) {
+struct finding *mutation_raise(struct thread *thread, struct finding *finding, struct record *owner,
+                               const struct watched *input) {
     if (owner)
         owner->history += HISTORY_MUTATION;
     if (input)
@@ -246,10 +209,8 @@ static void compare(struct thread *thread, struct call *call, int index) {
     calls_freeze();
     bool raised = raise_change(thread, call, input, &finding);
     calls_thaw();
-    if (!raised)
-        return;
-    call_note_status(call, finding_fail(&finding));
-    reporter_after_finding();
+    if (raised)
+        finding_conclude(thread, call, &finding);
 }
 
 void mutation_judge_inputs(struct thread *thread, struct call *call) {

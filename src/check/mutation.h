@@ -3,8 +3,8 @@
 
 #include "check/calls.h"
 
-/* Before the call is listed. Puts read-only addresses in op->operands. False without memory. */
-bool mutation_watch_inputs(struct thread *thread, struct call *call, const ftr_hook_op *op);
+/* Before the call is listed. Chooses the read-only address of each input that can have one. */
+void mutation_watch_inputs(struct thread *thread, struct call *call);
 /* After the call is no longer listed. */
 void mutation_judge_inputs(struct thread *thread, struct call *call);
 /* The thread is about to write an array by legal means, which may be an input of an op that it
@@ -16,11 +16,8 @@ void mutation_begin_finding(struct finding *finding, const struct thread *thread
                             const struct call *call, const struct watched *input);
 /* With the calls frozen: raises it, and keeps other comparisons from raising it again. `owner` and
  * `input` are NULL where unknown. Returns as finding_raise does. */
-struct finding *mutation_raise(struct thread *thread, const struct finding *finding,
-                               struct record *owner, const struct watched *input);
+struct finding *mutation_raise(struct thread *thread, struct finding *finding, struct record *owner,
+                               const struct watched *input);
 bool inputs_overlap(const struct watched *a, const struct watched *b);
-
-static inline void mark_exposed(struct record *owner) {
-    if (!(atomic_load_explicit(&owner->history, memory_order_relaxed) & HISTORY_EXPOSED))
-        owner->history |= HISTORY_EXPOSED;
-}
+/* For two operands of one call. */
+bool operands_overlap(const struct operand *a, const struct operand *b);

@@ -1,5 +1,5 @@
-/* Memory that is mapped once for writing and several times more for reading only. The mappings
- * lie end to end, so read-only alias k of an address is address + (k + 1) * size. */
+/* Memory that is mapped once for writing and several times more for reading only. Mapping k of an
+ * address is address + k * mapping_stride(size). */
 #pragma once
 
 #include <stdbool.h>
@@ -10,8 +10,24 @@ enum {
     CHUNK_BYTES = 2 << 20, /* a huge page */
     /* A trap opens whole pages of one alias. Inputs that share a page get different aliases, so
      * that each still traps at its own store. */
-    ALIAS_COUNT = 3
+    ALIAS_COUNT = 3,
+    MAPPINGS = 1 + ALIAS_COUNT
 };
+
+struct range {
+    char *start;
+    size_t size;
+};
+
+/* A gap lies around each mapping, so that a loop that runs away crashes there. */
+static inline size_t mapping_stride(size_t size) {
+    return size + CHUNK_BYTES;
+}
+
+/* The address space that a segment takes. */
+static inline size_t segment_span(size_t size) {
+    return CHUNK_BYTES + MAPPINGS * mapping_stride(size);
+}
 
 /* `size` is a multiple of CHUNK_BYTES. Returns the writable mapping, or NULL. */
 char *segment_map(size_t size);

@@ -1,8 +1,14 @@
 #include "check/trap.h"
 
-#include "check/arena.h"
+#include "check/crash.h"
 #include "check/fault.h"
+#include "check/locate.h"
 #include "check/mutation.h"
+#include "check/peers.h"
+#include "check/quarantine.h"
+#include "check/shapes.h"
+#include "check/shield.h"
+#include "check/zones.h"
 #include "trace/findings.h"
 #include "trace/journal.h"
 #include "trace/options.h"
@@ -14,11 +20,6 @@
 #include <sys/mman.h>
 #include <utlist.h>
 
-struct range {
-    char *start;
-    size_t size;
-};
-
 struct trap {
     struct call *call;     /* NULL outside every op */
     struct watched *input; /* NULL for a store through a read pointer */
@@ -26,18 +27,23 @@ struct trap {
     const char *address; /* the writable one */
     const char *element; /* its writable address, if the store was to an element */
     size_t element_size;
+    struct guarded buffer; /* its start is NULL if the store was to none */
     bool silent;    /* it has no finding: a repeat of an earlier trap, or a check that is off */
     bool ambiguous; /* another op is as likely as `call` */
     struct finding finding, *stored;
     struct trap *prev, *next;
 };
 
-pthread_mutex_t trap_lock = PTHREAD_MUTEX_INITIALIZER;
-_Atomic int open_traps;
 static struct trap *traps;
 
 static bool buffer_holds(const ftr_hook_entry *owner, const char *address) {
     return (uintptr_t)address - (uintptr_t)owner->host < owner->bytes;
+}
+
+static bool block_holds(const ftr_hook_entry *owner, const char *address) {
+    size_t margin = block_margin(owner->bytes);
+    return (uintptr_t)address - ((uintptr_t)owner->host - margin) <
+           block_size(owner->bytes) + 2 * margin;
 }
 
 static struct range pages_of(const char *start, size_t size) {
@@ -83,7 +89,7 @@ static void find_input(struct trap *trap, const struct thread *faulting, const c
     for (struct call *call; (call = next_call(&at));) {
         for (int i = 0; i < call->count && (at.thread == faulting || !own_thread_only); i++) {
             struct watched *input = &call->inputs[i];
-            if (!input->alias_distance || !buffer_holds(input->record->entry.owner, address))
+            if (!input->alias_distance || !block_holds(input->record->entry.owner, address))
                 continue;
             int64_t offset = address - input->elements.first;
             int score = 8 * (at.thread == faulting) +
@@ -130,61 +136,87 @@ static void note_element(struct trap *trap, const struct layout *layout, const c
     memcpy(&trap->finding.old_value, trap->element, trap->element_size);
 }
 
-/* These two return the owner of the buffer that was stored to, or NULL. */
-static struct record *blame_input(struct trap *trap, const struct thread *thread,
-                                  const char *address) {
+/* These return the owner of the live buffer whose elements were stored to, or NULL. */
+static struct record *blame_input(struct trap *trap, const struct thread *thread) {
     struct watched *input = trap->input;
-    trap->silent = input->trapped;
-    input->trapped = true;
+    struct record *owner = owner_of(input->record);
+    trap->buffer = guarded_at(owner, owner->entry.host);
     mutation_begin_finding(&trap->finding, thread, trap->call, input);
     if (trap->ambiguous)
         trap->finding.site.op = trap->finding.site.call = 0;
-    note_element(trap, input->elements.layout, input->elements.first, address);
+    if (!buffer_holds(&owner->entry, trap->address)) {
+        trap->finding.site.kind = KIND_OUT_OF_BOUNDS;
+        trap->finding.site.cause = trap->address < owner->entry.host ? CAUSE_BEFORE : CAUSE_AFTER;
+        finding_set_stray(&trap->finding, input->elements.layout,
+                          trap->address - input->elements.first);
+        trap->input = NULL;
+        return NULL;
+    }
+    trap->silent = input->trapped;
+    input->trapped = true;
+    note_element(trap, input->elements.layout, input->elements.first, trap->address);
     if (!trap->silent && !input->witness && witness_is_exact(input->elements.layout))
         input->witness = witness_take(&input->elements);
-    return owner_of(input->record);
+    return owner;
 }
 
-static struct record *blame_read_pointer(struct trap *trap, const struct thread *thread,
-                                         const char *address) {
+static struct record *blame_array(struct trap *trap, const struct thread *thread,
+                                  const struct record *array, const struct record *owner) {
+    finding_begin(&trap->finding, KIND_INPUT_MUTATED, thread, array);
+    finding_set_call(&trap->finding, trap->call);
+    trap->buffer = guarded_at(owner, owner->entry.host);
+    note_element(trap, journal_find(array->entry.layout), owner->entry.host + array->entry.offset,
+                 trap->address);
+    return owner_of(owner);
+}
+
+static struct record *blame_pointer(struct trap *trap, const struct thread *thread) {
     struct record array, owner;
-    enum id_state state = ID_LIVE;
-    if (!find_recent_read(thread, address, &array, &owner)) {
-        state = registry_find_buffer(address, &owner);
-        memcpy(&array, &owner, sizeof owner);
-    }
-    finding_begin(&trap->finding, state == ID_FREED ? KIND_USE_AFTER_FREE : KIND_INPUT_MUTATED,
-                  thread, state == ID_UNKNOWN ? NULL : &array);
+    struct place place;
     trap->call = innermost_call(thread);
-    if (trap->call) {
-        trap->finding.site.op = trap->call->op;
-        trap->finding.site.call = trap->call->stack;
-    }
-    if (state != ID_LIVE)
+    if (find_recent_read(thread, trap->address, &array, &owner))
+        return blame_array(trap, thread, &array, &owner);
+    uint32_t shape = shape_record_at(trap->address);
+    if (shape || !locate(thread, trap->address, &place) || !place.is_near) {
+        finding_begin(&trap->finding, shape ? KIND_INPUT_MUTATED : KIND_OUT_OF_BOUNDS, thread,
+                      NULL);
+        finding_set_call(&trap->finding, trap->call);
+        trap->finding.site.cause = shape ? CAUSE_SHAPE_RECORD : CAUSE_NONE;
+        trap->finding.layout = shape;
         return NULL;
-    note_element(trap, journal_find(array.entry.layout), owner.entry.host + array.entry.offset,
-                 address);
-    return owner_of(&owner);
+    }
+    if (!place.is_freed && place.side == CAUSE_INSIDE)
+        return blame_array(trap, thread, &place.owner, &place.owner);
+    finding_begin_at(&trap->finding, thread, &place, KIND_INPUT_MUTATED);
+    trap->buffer = guarded_at(&place.owner, (char *)place.start);
+    return NULL;
 }
 
-static bool open_pages(struct trap *trap, const struct alias_address *alias) {
+/* The whole buffer, so that a loop over it traps once. */
+static struct range pages_to_open(const struct trap *trap, size_t distance) {
+    const char *start = trap->address, *end = start + 1, *buffer = trap->buffer.start;
+    if (buffer) {
+        start = buffer < start ? buffer : start;
+        end = buffer + trap->buffer.bytes > end ? buffer + trap->buffer.bytes : end;
+    }
+    return pages_of(start + distance, (size_t)(end - start));
+}
+
+static bool open_pages(struct trap *trap, const struct arena_address *alias) {
     cover_all_calls(trap->opened);
     if (mprotect(trap->opened.start, trap->opened.size, PROT_READ | PROT_WRITE) == 0)
         return true;
     /* Past vm.max_map_count a mapping cannot be split, but a whole one can still be changed. */
-    trap->opened = (struct range){alias->segment, alias->segment_size};
+    trap->opened = alias->whole;
     cover_all_calls(trap->opened);
     return mprotect(trap->opened.start, trap->opened.size, PROT_READ | PROT_WRITE) == 0;
 }
 
-/* Runs under trap_lock. The fault is a store in the user's code, never inside malloc or one of
- * the tracer's locks, so it is safe to use them. */
-static bool record_store(const char *fault, const struct alias_address *alias,
-                         const ucontext_t *context) {
-    struct thread *thread = thread_get();
-    struct trap *trap = thread ? calloc(1, sizeof *trap) : NULL;
-    if (!trap)
-        return false;
+static bool record_store(struct thread *thread, const char *fault,
+                         const struct arena_address *alias, const ucontext_t *context) {
+    struct trap *trap = calloc(1, sizeof *trap);
+    if (!trap) /* the store must go through all the same */
+        return mprotect(pages_of(fault, 1).start, PAGE_BYTES, PROT_READ | PROT_WRITE) == 0;
     open_traps++;
 
     const char *address = alias->writable;
@@ -193,10 +225,8 @@ static bool record_store(const char *fault, const struct alias_address *alias,
     find_input(trap, thread, address, distance, find_recent_read(thread, address, &array, &holder));
     trap->address = address;
     DL_APPEND(traps, trap);
-    struct record *owner = trap->input ? blame_input(trap, thread, address)
-                                       : blame_read_pointer(trap, thread, address);
-    trap->opened =
-        owner ? pages_of(owner->entry.host + distance, owner->entry.bytes) : pages_of(fault, 1);
+    struct record *owner = trap->input ? blame_input(trap, thread) : blame_pointer(trap, thread);
+    trap->opened = pages_to_open(trap, distance);
     trap->silent |= !check_is_on(trap->finding.site.kind);
     if (!trap->silent) {
         trap->finding.site.evidence = EVIDENCE_STORE;
@@ -205,36 +235,41 @@ static bool record_store(const char *fault, const struct alias_address *alias,
             trap->stored = mutation_raise(thread, &trap->finding, owner, trap->input);
         else
             finding_raise(&trap->finding);
+        reporter_after_finding(&trap->finding);
     }
     return open_pages(trap, alias);
 }
 
-struct store {
+struct access {
     const char *fault;
-    struct alias_address alias;
+    struct arena_address address;
+    bool is_store;
     const ucontext_t *context;
-    bool recorded;
+    bool may_go_on;
 };
 
-static void record_on_own_stack(void *argument) {
-    struct store *store = argument;
-    store->recorded = record_store(store->fault, &store->alias, store->context);
+/* Runs under trap_lock. The fault is in the user's code, never inside malloc or one of the
+ * tracer's locks, so it is safe to use them. */
+static void take_access(void *argument) {
+    struct access *access = argument;
+    struct thread *thread = thread_get();
+    peers_look_away();
+    access->may_go_on =
+        thread && (shield_take_fault(thread, &access->address, access->is_store, access->context) ||
+                   (access->is_store && access->address.mapping &&
+                    record_store(thread, access->fault, &access->address, access->context)));
+    peers_look_back();
 }
 
-static bool handle_fault(const char *fault, const ucontext_t *context) {
-    struct store store = {.fault = fault, .context = context};
-    if (!arena_resolve(fault, &store.alias))
+bool traps_take_fault(const char *address, bool is_store, const ucontext_t *context) {
+    static struct spare_stack stack;
+    struct access access = {.fault = address, .is_store = is_store, .context = context};
+    if (!arena_resolve(address, &access.address) || access.address.in_gap)
         return false;
     pthread_mutex_lock(&trap_lock);
-    fault_run_on_spare_stack(record_on_own_stack, &store);
+    fault_run_on(&stack, take_access, &access);
     pthread_mutex_unlock(&trap_lock);
-    if (findings_raised())
-        reporter_after_finding();
-    return store.recorded;
-}
-
-void traps_start(void) {
-    fault_handler_install(handle_fault);
+    return access.may_go_on;
 }
 
 /* The store has happened by now. If it left its element as it was, another may have changed. */
@@ -262,6 +297,19 @@ static void learn_new_value(struct trap *trap) {
     }
 }
 
+/* A store that has been reported must not be found again, nor stay in a shape record. */
+static void repair(struct trap *trap) {
+    const struct finding_site *site = &trap->finding.site;
+    if (!trap->address)
+        return;
+    if (site->cause == CAUSE_SHAPE_RECORD)
+        shape_records_restore(trap->address);
+    else if (site->kind == KIND_USE_AFTER_FREE)
+        quarantine_excuse(trap->address);
+    else if (site->kind == KIND_OUT_OF_BOUNDS && trap->buffer.start)
+        zones_paint(&trap->buffer);
+}
+
 static void discard(struct trap *trap) {
     mprotect(trap->opened.start, trap->opened.size, PROT_READ);
     DL_DELETE(traps, trap); /* NOLINT(clang-analyzer-core.NullDereference): it is listed */
@@ -270,6 +318,7 @@ static void discard(struct trap *trap) {
 }
 
 void traps_close(struct call *call) {
+    crash_settle();
     pthread_mutex_lock(&trap_lock);
     struct trap *trap, *next;
     DL_FOREACH_SAFE (traps, trap, next) {
@@ -277,8 +326,10 @@ void traps_close(struct call *call) {
             continue;
         if (!trap->silent)
             learn_new_value(trap);
-        if (call && trap->call && !trap->silent && !trap->ambiguous && call->status == FTR_OK)
+        if (call && trap->call && !trap->silent && !trap->ambiguous && call->status == FTR_OK &&
+            finding_is_error(&trap->finding))
             call->status = finding_fail(&trap->finding);
+        repair(trap);
         discard(trap);
     }
     pthread_mutex_unlock(&trap_lock);
@@ -288,10 +339,11 @@ void traps_leave_buffer(const ftr_hook_entry *owner) {
     pthread_mutex_lock(&trap_lock);
     struct trap *trap;
     DL_FOREACH (traps, trap) {
-        if (trap->input || !buffer_holds(owner, trap->address))
+        if (trap->input || !trap->address || trap->buffer.start != owner->host)
             continue;
         if (!trap->silent)
             learn_new_value(trap);
+        repair(trap);
         mprotect(trap->opened.start, trap->opened.size, PROT_READ);
         trap->opened.size = 0;
         trap->element = trap->address = NULL;
@@ -301,6 +353,8 @@ void traps_leave_buffer(const ftr_hook_entry *owner) {
 }
 
 void traps_after_fork_in_child(void) {
-    while (traps)
+    while (traps) {
+        repair(traps);
         discard(traps);
+    }
 }

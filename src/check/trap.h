@@ -4,12 +4,10 @@
 
 #include "check/calls.h"
 
-/* The outermost of the tracer's locks. */
-extern pthread_mutex_t trap_lock;
-extern _Atomic int open_traps;
+#include <ucontext.h>
 
-/* Installs the SIGSEGV handler. */
-void traps_start(void);
+/* For the SIGSEGV handler: takes traps, and faults on shields. True if the access may go on. */
+bool traps_take_fault(const char *address, bool is_store, const ucontext_t *context);
 /* Closes the traps of a call that is no longer listed, or of none. Either way it closes those
  * that belong to no call. */
 void traps_close(struct call *call);
@@ -18,17 +16,6 @@ void traps_cover(struct call *call);
 /* Finishes the traps in a buffer that is about to go. */
 void traps_leave_buffer(const ftr_hook_entry *owner);
 void traps_after_fork_in_child(void);
-
-/* Between these, no listed call of any thread ends. */
-static inline void calls_freeze(void) {
-    pthread_mutex_lock(&trap_lock);
-    open_traps++;
-}
-
-static inline void calls_thaw(void) {
-    open_traps--;
-    pthread_mutex_unlock(&trap_lock);
-}
 
 static inline void traps_settle(void) {
     if (UNLIKELY(open_traps))

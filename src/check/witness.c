@@ -42,8 +42,7 @@ static bool reader_open(struct reader *reader, const struct elements *elements) 
     if (!(reader->download = malloc(span)))
         return false;
     reader->first = reader->download - layout->low;
-    return elements->read_device(elements->context, reader->download, elements->first + layout->low,
-                                 span);
+    return elements->read_device(reader->download, elements->first + layout->low, span) == FTR_OK;
 }
 
 static void reader_close(struct reader *reader) {
@@ -136,33 +135,4 @@ bool witness_differs(const struct witness *witness, const struct elements *eleme
     }
     reader_close(&reader);
     return differs;
-}
-
-/* Takes the axes by falling stride, which finds every element of a view made by slicing,
- * transposing, reshaping and broadcasting. */
-int64_t element_at_offset(const struct layout *layout, int64_t offset) {
-    if (offset < layout->low || offset >= layout->high)
-        return -1;
-    int rank = (int)layout->rank;
-    const int64_t *strides = layout->sizes + rank;
-    int64_t rest = (offset - layout->low) / dtype_size((ftr_dtype)layout->dtype);
-    int64_t index[FTR_MAX_RANK] = {0};
-    for (uint64_t done = 0;;) {
-        int widest = -1;
-        for (int axis = 0; axis < rank; axis++)
-            if (!(done >> axis & 1) && layout_distinct(layout, axis) > 1 &&
-                (widest < 0 || llabs(strides[axis]) > llabs(strides[widest])))
-                widest = axis;
-        if (widest < 0)
-            break;
-        done |= (uint64_t)1 << widest;
-        int64_t last = layout->sizes[widest] - 1, steps = rest / llabs(strides[widest]);
-        steps = steps < last ? steps : last;
-        rest -= steps * llabs(strides[widest]);
-        index[widest] = strides[widest] < 0 ? last - steps : steps;
-    }
-    int64_t element = 0;
-    for (int axis = 0; axis < rank; axis++)
-        element = element * layout_distinct(layout, axis) + index[axis];
-    return rest ? -1 : element;
 }

@@ -8,8 +8,7 @@
 struct elements {
     const struct layout *layout;
     const char *first;
-    bool (*read_device)(void *context, void *host, const void *device, size_t bytes);
-    void *context;
+    ftr_status (*read_device)(void *host, const void *device, size_t bytes);
 };
 
 struct witness;
@@ -21,5 +20,3 @@ bool witness_differs(const struct witness *witness, const struct elements *eleme
                      struct finding *finding);
 /* Whether a witness of this view would be a copy. */
 bool witness_is_exact(const struct layout *layout);
-/* The number of the element that holds the byte at `offset` from the first, or -1. */
-int64_t element_at_offset(const struct layout *layout, int64_t offset);

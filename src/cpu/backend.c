@@ -7,7 +7,7 @@
 
 const struct kernels *kernels;
 
-void parallel_for(int64_t count, int64_t grain, int64_t bytes, range_work *work,
+void parallel_for(int64_t count, int64_t grain, int64_t bytes, ftr_hook_work *work,
                   const void *context) {
     int64_t grains = bytes < PARALLEL_BYTES ? 1 : (count + grain - 1) / grain;
     if (grains < 2 || omp_in_parallel() || omp_get_max_threads() == 1) {

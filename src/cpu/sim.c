@@ -9,7 +9,7 @@
 enum { QUEUE_TASKS = 64, QUEUE_BYTES = 64 << 20 };
 
 static struct task {
-    enum { RELEASE, UPLOAD, MAP, REDUCE, TAKE, RANDOM, MULTIPLY, FACTOR_LU } kind;
+    enum { UPLOAD, MAP, REDUCE, TAKE, RANDOM, MULTIPLY, FACTOR_LU } kind;
     union {
         struct {
             void *device, *staged;
@@ -31,16 +31,13 @@ static struct task {
     };
 } queue[QUEUE_TASKS];
 static int queued;
-static int kernels_running; /* a user's kernel reads its memory at once, so nothing may wait */
+static int kernels_running;
 static size_t queued_bytes;
 static struct bad_index bad_index;
 static ftr_status failure;
 
 static ftr_status run(const struct task *task) {
     switch (task->kind) {
-    case RELEASE:
-        free(task->memory.device);
-        break;
     case UPLOAD:
         memcpy(task->memory.device, task->memory.staged, task->memory.bytes);
         free(task->memory.staged);
@@ -80,30 +77,10 @@ static ftr_status enqueue(const struct task *task) {
     return FTR_OK;
 }
 
-static ftr_status no_memory(size_t bytes) {
-    return ftr_fail(FTR_OUT_OF_MEMORY, "sim: no memory for %zu bytes", bytes);
-}
-
-/* Fresh memory is all ones: NaN, or -1. */
-static ftr_status allocate(void **memory, size_t bytes) {
-    if (posix_memalign(memory, 64, bytes ? bytes : 1) != 0)
-        return no_memory(bytes);
-    memset(*memory, 0xFF, bytes);
-    queued_bytes += bytes;
-    return FTR_OK;
-}
-
-static void release(void *memory) {
-    if (queued)
-        enqueue(&(struct task){RELEASE, .memory = {.device = memory}});
-    else
-        free(memory);
-}
-
 static ftr_status upload(void *device, const void *host, size_t bytes) {
     void *staged = malloc(bytes);
     if (!staged)
-        return no_memory(bytes);
+        return ftr_fail(FTR_OUT_OF_MEMORY, "sim: no memory to upload %zu bytes", bytes);
     queued_bytes += bytes;
     return enqueue(&(struct task){UPLOAD, .memory = {device, memcpy(staged, host, bytes), bytes}});
 }
@@ -124,12 +101,9 @@ static ftr_status synchronize(void) {
     return status;
 }
 
-static ftr_status run_kernel(ftr_kernel kernel, const ftr_call *call) {
+static void set_in_kernel(bool inside) {
     drain();
-    kernels_running++;
-    ftr_status status = kernel(call);
-    kernels_running--;
-    return status;
+    kernels_running += inside ? 1 : -1;
 }
 
 static ftr_status map(enum formula formula, ftr_dtype compute, const struct loop *loop) {
@@ -158,12 +132,11 @@ static ftr_status factor_lu(const struct factoring *factoring) {
 
 const struct backend sim_backend = {
     .device = FTR_SIM,
-    .allocate = allocate,
-    .release = release,
     .upload = upload,
     .download = download,
     .sync = synchronize,
-    .run_kernel = run_kernel,
+    .wait = drain,
+    .set_in_kernel = set_in_kernel,
     .map = map,
     .reduce = reduce,
     .take = take,

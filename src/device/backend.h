@@ -54,15 +54,19 @@ struct backend {
     ftr_device device;
     void *stream;
 
-    /* Not on the CPU. An upload has read the host memory when it returns; a download waits. */
+    /* Not on the CPU. An upload has read the host memory when it returns; a download waits.
+     * Without `allocate` and `release`, the device's memory is host memory from the tracer. */
     ftr_status (*allocate)(void **memory, size_t bytes);
     void (*release)(void *memory);
     ftr_status (*upload)(void *device, const void *host, size_t bytes);
     ftr_status (*download)(void *host, const void *device, size_t bytes);
     /* Waits, and gives the first error of the work queued since the last sync. */
     ftr_status (*sync)(void);
-    /* Runs a user's kernel in order with the queued work. */
-    ftr_status (*run_kernel)(ftr_kernel kernel, const ftr_call *call);
+    /* These two are for a device whose memory is the host's. The first only waits. The second comes
+     * around a user's kernel, which reads that memory at once, so that meanwhile nothing is queued.
+     */
+    void (*wait)(void);
+    void (*set_in_kernel)(bool inside);
 
     /* Operand 0 = formula(operands 1 and 2), each converted from and to its own dtype. */
     ftr_status (*map)(enum formula formula, ftr_dtype compute, const struct loop *loop);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 pthread_mutex_t device_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+_Atomic int device_ops;
 static const struct backend *backends[DEVICE_COUNT] = {&cpu_backend, &sim_backend};
 static char module_path[PATH_MAX];
 

@@ -1,7 +1,9 @@
-/* The hooks for an array's life: made, pinned, accessed, moved and freed. */
+/* The hooks for an array's life: made, pinned and freed. */
 #include "check/blocks.h"
+#include "check/buffers.h"
 #include "check/lifetime.h"
-#include "check/mutation.h"
+#include "check/peers.h"
+#include "check/race.h"
 #include "check/trap.h"
 #include "hooks/process.h"
 #include "trace/events.h"
@@ -28,13 +30,16 @@ static inline void count_bytes(struct thread_totals *totals, int64_t change) {
         totals->peak_bytes = live;
 }
 
-/* A record that is filled in but not yet published; or NULL. */
+static bool has_room_for_record(struct thread *thread) {
+    if (thread->slots.fresh || registry_refill(&thread->slots))
+        return true;
+    ftr_fail(FTR_OUT_OF_MEMORY, "no room for another array: at most %d may be live", MAX_SLOTS);
+    return false;
+}
+
+/* A record that is filled in but not yet published. There must be room for it. */
 ALWAYS_INLINE struct record *new_record(struct thread *thread, const ftr_hook_array *array) {
     struct record *record = registry_take(&thread->slots);
-    if (UNLIKELY(!record)) {
-        ftr_fail(FTR_OUT_OF_MEMORY, "no room for another array: at most %d may be live", MAX_SLOTS);
-        return NULL;
-    }
     record->entry.offset = array->offset;
     record->entry.layout = array->layout;
     record->entry.flags = array->flags & RECORD_CLIENT_FLAGS;
@@ -45,7 +50,11 @@ ALWAYS_INLINE struct record *new_record(struct thread *thread, const ftr_hook_ar
     record->created = array->stack ? array->stack : CALLER_STACK();
     atomic_store_explicit(&record->freed, 0, memory_order_relaxed);
     atomic_store_explicit(&record->label, 0, memory_order_relaxed);
-    atomic_store_explicit(&record->history, 0, memory_order_relaxed);
+    bool unwritten = array->flags & FTR_HOOK_UNWRITTEN && check_is_on(KIND_UNINITIALIZED_READ);
+    atomic_store_explicit(&record->history, unwritten ? HISTORY_UNWRITTEN : 0,
+                          memory_order_relaxed);
+    atomic_store_explicit(&record->written_at, 0, memory_order_relaxed);
+    atomic_store_explicit(&record->users, 0, memory_order_relaxed);
     record->scope = thread->scope;
     record->step = current_step();
     record->thread = thread->id;
@@ -54,28 +63,32 @@ ALWAYS_INLINE struct record *new_record(struct thread *thread, const ftr_hook_ar
     return record;
 }
 
-static ftr_status no_memory(uint64_t bytes) {
-    return ftr_fail(FTR_OUT_OF_MEMORY, "no host memory for %" PRIu64 " bytes", bytes);
+/* NULL, with the error set, on failure. */
+ALWAYS_INLINE char *obtain(struct thread *thread, uint64_t bytes, uint32_t layout, uint32_t op,
+                           uint32_t stack, uint32_t *flags) {
+    char *host = LIKELY(buffers_are_plain) ? block_allocate(thread, bytes) : NULL;
+    return LIKELY(host)
+               ? host
+               : buffer_obtain(thread, &(struct request){bytes, layout, op, stack, false}, flags);
 }
 
 ftr_hook_entry *ftr_hook_buffer_made(const ftr_hook_array *array) {
     struct thread *thread = thread_enter();
     if (UNLIKELY(!thread))
         return NULL;
+    if (UNLIKELY(!thread->slots.fresh) && !has_room_for_record(thread))
+        return NULL;
     bool allocate = array->flags & FTR_HOOK_ALLOCATE;
-    char *host = allocate ? block_allocate(thread, array->bytes) : array->host;
-    if (UNLIKELY(allocate && !host)) {
-        no_memory(array->bytes);
+    uint32_t flags = 0;
+    char *host = allocate
+                     ? obtain(thread, array->bytes, array->layout, array->op, array->stack, &flags)
+                     : array->host;
+    if (UNLIKELY(allocate && !host))
         return NULL;
-    }
     struct record *record = new_record(thread, array);
-    if (UNLIKELY(!record)) {
-        if (allocate)
-            block_free(thread, host, array->bytes);
-        return NULL;
-    }
-    if (UNLIKELY(allocate && array->flags & FTR_HOOK_CONSTANT))
-        block_may_stay(host);
+    record->entry.flags |= flags;
+    if (UNLIKELY(allocate && array->flags & FTR_HOOK_CONSTANT) && !flags)
+        peers_excuse(host);
     record->entry.owner = &record->entry;
     record->entry.host = host;
     record->entry.bytes = array->bytes;
@@ -90,9 +103,9 @@ ftr_hook_entry *ftr_hook_buffer_made(const ftr_hook_array *array) {
 
 ftr_hook_entry *ftr_hook_view_made(ftr_hook_entry *base, const ftr_hook_array *array) {
     struct thread *thread = thread_enter();
-    struct record *record = thread ? new_record(thread, array) : NULL;
-    if (UNLIKELY(!record))
+    if (UNLIKELY(!thread || !has_room_for_record(thread)))
         return NULL;
+    struct record *record = new_record(thread, array);
     record->entry.owner = base->owner;
     record->entry.host = NULL;
     record->entry.bytes = 0;
@@ -110,28 +123,43 @@ ftr_status ftr_hook_allocate_host(ftr_hook_entry *owner) {
     struct thread *thread = thread_enter();
     if (owner->host || !thread)
         return thread ? FTR_OK : FTR_OUT_OF_MEMORY;
-    char *host = block_allocate(thread, owner->bytes);
+    uint32_t flags = FTR_HOOK_ALLOCATE;
+    char *host = obtain(thread, owner->bytes, owner->layout, 0, 0, &flags);
     if (!host)
-        return no_memory(owner->bytes);
-    __atomic_fetch_or(&owner->flags, FTR_HOOK_ALLOCATE, __ATOMIC_RELAXED);
+        return FTR_OUT_OF_MEMORY;
     __atomic_store_n(&owner->host, host, __ATOMIC_RELEASE);
+    __atomic_fetch_or(&owner->flags, flags, __ATOMIC_RELEASE);
     return FTR_OK;
 }
 
 static void release_late(struct thread *thread, struct record *record);
 
-/* For a record with no holder left. */
-ALWAYS_INLINE void release(struct thread *thread, struct record *record) {
+static void release_with_checks(struct thread *thread, struct record *record, uint32_t stack) {
     ftr_hook_entry *entry = &record->entry;
     if (UNLIKELY(open_traps))
         traps_leave_buffer(entry);
-    if (options.guard)
-        record->released_at = (uint32_t)thread->block->totals.arrays_created;
+    thread->release_stack = stack;
+    buffer_begin_release(thread, record);
     if (record->release)
         record->release(entry);
-    struct record *owner = owner_of(record);
     if (entry->flags & FTR_HOOK_ALLOCATE)
-        block_free(thread, entry->host, entry->bytes);
+        buffer_return(thread, record, entry->host, false);
+    if (options.guard && owner_of(record) == record)
+        record->released_at = (uint32_t)thread->block->totals.arrays_created;
+}
+
+/* For a record with no holder left. */
+ALWAYS_INLINE void release(struct thread *thread, struct record *record, uint32_t stack) {
+    ftr_hook_entry *entry = &record->entry;
+    if (LIKELY(buffers_are_plain)) {
+        if (record->release)
+            record->release(entry);
+        if (entry->flags & FTR_HOOK_ALLOCATE)
+            block_free(thread, entry->host, entry->bytes);
+    } else {
+        release_with_checks(thread, record, stack);
+    }
+    struct record *owner = owner_of(record);
     if (options.settings.recording && !(entry->flags & FTR_HOOK_BORROWED))
         count_bytes(&thread->block->totals, -(int64_t)entry->bytes);
     registry_give(&thread->slots, record);
@@ -141,9 +169,10 @@ ALWAYS_INLINE void release(struct thread *thread, struct record *record) {
 
 /* The same, when the id was freed earlier. */
 static void release_late(struct thread *thread, struct record *record) {
+    uint32_t stack = options.free_stacks ? CALLER_STACK() : 0;
     if (options.events && owner_of(record) == record)
-        EVENT(thread, EVENT_RELEASE, CALLER_STACK(), record->entry.array.id);
-    release(thread, record);
+        EVENT(thread, EVENT_RELEASE, stack, record->entry.array.id);
+    release(thread, record, stack);
 }
 
 ftr_status ftr_hook_freed(ftr_array array) {
@@ -153,18 +182,26 @@ ftr_status ftr_hook_freed(ftr_array array) {
     if (UNLIKELY(!thread))
         return FTR_OUT_OF_MEMORY;
     uint32_t stack = options.free_stacks ? CALLER_STACK() : 0;
-    bool last;
-    struct record *record = registry_kill(array.id, &last);
-    if (UNLIKELY(!record))
+    struct record *record;
+    enum kill outcome = registry_kill(array.id, &record);
+    if (UNLIKELY(outcome == KILL_NOT_LIVE))
         return lifetime_refuse(thread, array.id, KIND_DOUBLE_FREE, 0);
+    if (UNLIKELY(outcome == KILL_IN_USE))
+        return ftr_fail(FTR_IN_USE,
+                        "array %" PRIu64
+                        " is a constant that an op or a view is using, so it was not freed",
+                        array.id);
     atomic_store_explicit(&record->freed, stack, memory_order_relaxed);
     if (options.events) {
         traps_settle();
         EVENT(thread, EVENT_FREE, stack, array.id);
     }
-    if (LIKELY(last) || registry_drop(record))
-        release(thread, record);
-    return FTR_OK;
+    thread->verdict = FTR_OK;
+    if (UNLIKELY(outcome == KILL_SHARED) && options.inspect)
+        race_check(thread, record, CAUSE_FREE, 0);
+    if (LIKELY(outcome == KILL_LAST) || registry_drop(record))
+        release(thread, record, stack);
+    return thread->verdict;
 }
 
 ftr_hook_entry *ftr_hook_try_pin(ftr_array array) {
@@ -172,6 +209,7 @@ ftr_hook_entry *ftr_hook_try_pin(ftr_array array) {
 }
 
 ftr_hook_entry *ftr_hook_pin(ftr_array array, uint32_t op) {
+    traps_settle(); /* a shape record may need putting right before the client reads it */
     struct record *record = registry_pin(array.id);
     struct thread *thread;
     if (UNLIKELY(!record) && array.id && (thread = thread_enter()))
@@ -183,46 +221,4 @@ void ftr_hook_unpin(ftr_hook_entry *entry) {
     struct thread *thread;
     if (UNLIKELY(registry_drop(record_of(entry))) && (thread = thread_enter()))
         release_late(thread, record_of(entry));
-}
-
-const void *ftr_hook_read(ftr_hook_entry *entry) {
-    const ftr_hook_entry *owner = entry->owner;
-    const char *first = owner->host + entry->offset;
-    struct thread *thread = options.settings.recording ? thread_enter() : NULL;
-    if (!thread)
-        return first;
-    traps_settle();
-    if (options.events)
-        EVENT(thread, EVENT_READ, CALLER_STACK(), entry->array.id);
-    if (!options.guard || !(owner->flags & FTR_HOOK_ALLOCATE))
-        return first;
-    struct call_stack *calls = thread->calls;
-    calls->recent_reads[calls->read_count++ % RECENT_READS] = entry->array.id;
-    return first + alias_distance(owner->bytes, 0);
-}
-
-void *ftr_hook_write(ftr_hook_entry *entry) {
-    struct thread *thread = options.settings.recording ? thread_enter() : NULL;
-    if (thread) {
-        traps_settle();
-        bool inside_op = options.guard && call_depth(thread->calls);
-        uint32_t stack = options.events || inside_op ? CALLER_STACK() : 0;
-        if (options.events)
-            EVENT(thread, EVENT_WRITE, stack, entry->array.id);
-        if (options.guard)
-            mark_exposed(record_of(entry->owner));
-        if (inside_op)
-            mutation_note_write(thread, record_of(entry), stack);
-    }
-    return entry->owner->host + entry->offset;
-}
-
-void ftr_hook_transfer(ftr_hook_entry *entry, bool to_device, uint64_t bytes) {
-    struct thread *thread = options.settings.recording ? thread_enter() : NULL;
-    if (!thread)
-        return;
-    *(to_device ? &thread->block->totals.uploads : &thread->block->totals.downloads) += 1;
-    if (options.events)
-        EVENT(thread, to_device ? EVENT_UPLOAD : EVENT_DOWNLOAD, CALLER_STACK(), entry->array.id,
-              bytes);
 }

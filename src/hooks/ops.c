@@ -1,8 +1,10 @@
 /* The hooks around an op's kernel. */
-#include "check/mutation.h"
+#include "check/inspect.h"
 #include "check/trap.h"
+#include "check/unwritten.h"
 #include "hooks/process.h"
 #include "trace/events.h"
+#include "trace/findings.h"
 #include "trace/stack.h"
 
 static void record_operands(struct thread *thread, const ftr_hook_op *op, uint32_t stack) {
@@ -16,9 +18,9 @@ static void record_operands(struct thread *thread, const ftr_hook_op *op, uint32
                  op->name, (uint64_t)i);
 }
 
-/* Only the fault handler reads another thread's calls, so without it no fence is needed. */
+/* Only the checks read another thread's calls in earnest, so without them no fence is needed. */
 static void set_depth(struct call_stack *calls, int depth) {
-    if (options.guard)
+    if (options.inspect && !__libc_single_threaded)
         atomic_exchange(&calls->depth, depth);
     else
         atomic_store_explicit(&calls->depth, depth, memory_order_relaxed);
@@ -36,35 +38,75 @@ ftr_status ftr_hook_op_begin(const ftr_hook_op *op) {
 
     struct call *call = &calls->calls[depth];
     call->op = op->name;
-    call->stack = op->stack || !(options.events || options.guard) ? op->stack : CALLER_STACK();
+    call->stack = op->stack || !(options.events || options.inspect) ? op->stack : CALLER_STACK();
     call->scope = thread->scope;
     call->keeps_no_pointers = op->keeps_no_pointers;
     call->status = FTR_OK;
-    call->count = 0;
-    if (options.guard && !mutation_watch_inputs(thread, call, op))
-        return ftr_fail(FTR_OUT_OF_MEMORY, "no memory to watch an op's inputs");
+    if (options.inspect && !inspect_take_operands(thread, call, op))
+        return ftr_fail(FTR_OUT_OF_MEMORY, "no memory to watch an op's operands");
     thread->block->totals.ops_run++;
     if (options.events)
         record_operands(thread, op, call->stack);
     set_depth(calls, depth + 1);
-    if (UNLIKELY(open_traps))
-        traps_cover(call);
+    if (options.inspect)
+        inspect_before_kernel(thread, call, op);
     return FTR_OK;
 }
 
-ftr_status ftr_hook_op_end(void) {
+void ftr_hook_op_read(int input, int64_t offset) {
+    struct call *call = innermost_call(this_thread);
+    if (call && call->reads_data && input >= 0 && input < call->input_count &&
+        unwritten_at(call->operands[input].record, offset))
+        tally_add(&call->contents[input].unwritten_reads, offset);
+}
+
+bool ftr_hook_op_again(void) {
+    struct call *call = innermost_call(this_thread);
+    return call && inspect_wants_second_run(call);
+}
+
+ftr_status ftr_hook_op_end(bool kernel_succeeded) {
     struct thread *thread = this_thread;
     struct call *call = thread ? innermost_call(thread) : NULL;
     if (UNLIKELY(!call))
         return ftr_fail(FTR_INVALID_ARGUMENT, "ftr_hook_op_end: no op has begun on this thread");
     set_depth(thread->calls, call_depth(thread->calls) - 1);
-    if (UNLIKELY(open_traps))
-        traps_close(call);
-    if (call->count)
-        mutation_judge_inputs(thread, call);
+    if (options.inspect)
+        inspect_after_kernel(thread, call, kernel_succeeded);
+    else
+        traps_settle();
     if (options.events)
         EVENT(thread, EVENT_OP_END, call->stack, call->op);
     if (UNLIKELY(call->status != FTR_OK))
         call_note_status(innermost_call(thread), call->status);
     return call->status;
+}
+
+static int32_t operand_number(const ftr_hook_op *op, int index) {
+    return index < op->inputs ? index : index - op->inputs + OPERAND_OUTPUT;
+}
+
+/* Two buffers overlap only on the host. */
+static struct region region_in_memory(const ftr_hook_entry *entry, bool on_host) {
+    struct region region = region_of(record_of(entry));
+    region.offset += on_host ? (intptr_t)entry->owner->host : 0;
+    return region;
+}
+
+void ftr_hook_op_overlaps(const ftr_hook_op *op, int written, int other) {
+    struct thread *thread = thread_enter();
+    if (!thread || !check_is_on(KIND_OVERLAP))
+        return;
+    const ftr_hook_entry *a = op->operands[written].entry,
+                         *b = other < 0 ? a : op->operands[other].entry;
+    struct finding finding;
+    finding_begin(&finding, KIND_OVERLAP, thread, record_of(a));
+    finding.site.op = op->name;
+    finding.site.call = op->stack ? op->stack : CALLER_STACK();
+    finding.site.operand = operand_number(op, written);
+    finding.site.other_operand = operand_number(op, other);
+    finding.element = first_shared_element(region_in_memory(a, a->owner != b->owner),
+                                           region_in_memory(b, a->owner != b->owner));
+    finding.knows = other >= 0 && finding.element >= 0 ? KNOWS_ELEMENT : 0;
+    finding_announce(thread, innermost_call(thread), &finding);
 }

@@ -1,10 +1,24 @@
 #include "hooks/process.h"
 
+#include "check/asan_report.h"
 #include "check/blocks.h"
+#include "check/buffers.h"
+#include "check/crash.h"
+#include "check/fault.h"
+#include "check/free_sites.h"
+#include "check/inspect.h"
+#include "check/neighbours.h"
+#include "check/quarantine.h"
+#include "check/race.h"
+#include "check/shapes.h"
+#include "check/shield.h"
 #include "check/trap.h"
+#include "check/unwritten.h"
+#include "trace/command.h"
 #include "trace/file.h"
 #include "trace/findings.h"
 #include "trace/journal.h"
+#include "trace/matching.h"
 #include "trace/notice.h"
 #include "trace/reporter.h"
 #include "trace/stack.h"
@@ -21,27 +35,34 @@ static void *map_records(uint32_t first_slot) {
     return extent ? extent + 1 : NULL;
 }
 
-/* A thread may end inside a kernel, and its state goes on to the next thread. Its stack is
- * unwound by now, so memory that it wrapped may be gone, and is not compared. */
-static void end_calls(struct thread *thread) {
+/* A client's thread may end inside a kernel, and its state goes on to the next thread. Its stack
+ * is unwound by now, so memory that it wrapped may be gone, and is left alone. */
+static void end_thread(struct thread *thread) {
     for (struct call *call; (call = innermost_call(thread));) {
         calls_freeze();
         for (int i = 0; i < call->count; i++)
             call->inputs[i].explained = true;
         calls_thaw();
-        ftr_hook_op_end();
+        call->reads_data = false;
+        ftr_hook_op_end(false);
     }
+    fault_stack_remove(thread);
 }
 
 static void start(void) {
-    thread_exit_hook = end_calls;
+    thread_exit_hook = end_thread;
     file_start();
     registry_start(map_records, options.free_stacks);
-    blocks_start();
-    if (options.settings.recording)
+    buffers_start();
+    if (options.settings.recording) {
         stack_hide_module(&started);
-    if (options.guard)
-        traps_start();
+        matching_start();
+        asan_report_start();
+    }
+    if (check_is_on(KIND_CRASH))
+        crash_start();
+    if (options.guard || check_is_on(KIND_CRASH))
+        fault_handlers_install(options.guard ? traps_take_fault : NULL);
     started = true;
 }
 
@@ -68,6 +89,10 @@ void ftr_hook_hide_module(const void *address) {
 struct thread *thread_enter_slowly(void) {
     ftr_hook_start();
     struct thread *thread = thread_get();
+    if (thread && check_is_on(KIND_CRASH))
+        fault_stack_install(thread);
+    if (thread && thread->block)
+        thread->entered = true;
     if (!thread || thread->block)
         return thread;
     if (!thread->blocks)
@@ -77,7 +102,7 @@ struct thread *thread_enter_slowly(void) {
     static _Atomic unsigned threads_seen;
     if (thread->calls)
         thread->calls->first_alias = threads_seen++ % ALIAS_COUNT;
-    if (thread->blocks && thread->calls && thread_map_block(thread))
+    if (thread->blocks && thread->calls && (thread->entered = thread_map_block(thread)))
         return thread;
     ftr_fail(FTR_OUT_OF_MEMORY, "no memory for a thread's state");
     return NULL;
@@ -86,9 +111,11 @@ struct thread *thread_enter_slowly(void) {
 /* ---- fork ----------------------------------------------------------------------------------*/
 
 /* Every lock of the tracer, in the order in which they may be taken. */
-static pthread_mutex_t *const locks[] = {&trap_lock,    &stack_lock,   &findings_lock,
-                                         &journal_lock, &threads_lock, &registry_lock,
-                                         &blocks_lock,  &arena_lock,   &file_lock};
+static pthread_mutex_t *const locks[] = {
+    &trap_lock,      &free_sites_lock, &quarantine_lock, &neighbours_lock,
+    &unwritten_lock, &shapes_lock,     &shield_lock,     &fault_lock,
+    &stack_lock,     &findings_lock,   &journal_lock,    &threads_lock,
+    &registry_lock,  &blocks_lock,     &arena_lock,      &file_lock};
 enum { LOCK_COUNT = sizeof locks / sizeof(pthread_mutex_t *) };
 
 static void unlock_all(void) {
@@ -99,6 +126,7 @@ static void unlock_all(void) {
 static void before_fork(void) {
     for (int i = 0; i < LOCK_COUNT; i++)
         pthread_mutex_lock(locks[i]);
+    shields_lower_all();
     arena_before_fork();
     file_before_fork();
 }
@@ -107,8 +135,17 @@ static void after_fork_in_parent(void) {
     int saved_errno = errno;
     arena_after_fork_in_parent();
     file_after_fork_in_parent();
+    shields_raise_all();
     unlock_all();
     errno = saved_errno;
+}
+
+/* The other threads' ops will never end here, so they stop counting as users of their buffers. */
+static void calls_after_fork_in_child(void) {
+    struct call_cursor at = {0};
+    for (struct call *call; options.inspect && (call = next_call(&at));)
+        if (at.thread != this_thread)
+            race_end(call);
 }
 
 static void after_fork_in_child(void) {
@@ -120,10 +157,13 @@ static void after_fork_in_child(void) {
     }
     if (options.settings.recording)
         registry_mark_inherited();
-    traps_after_fork_in_child();
+    shields_raise_all();
+    crash_after_fork_in_child();
     findings_after_fork_in_child();
+    calls_after_fork_in_child();
     threads_after_fork_in_child();
     unlock_all();
+    traps_after_fork_in_child();
     errno = saved_errno;
 }
 
@@ -132,19 +172,23 @@ static void after_fork_in_child(void) {
 static void finish(int status, void *unused) {
     (void)unused;
     traps_settle();
+    struct thread *thread = options.guard ? thread_enter() : NULL;
+    if (thread)
+        inspect_everything(thread, 0);
     trace_header->flags |= TRACE_EXITED;
     file_calibrate();
-    uint64_t leaks = reporter_count_leaks();
-    bool failed = leaks || findings_raised();
+    bool leaks = reporter_has_leaks(), failed = leaks || findings_errors();
     fflush(stdout); /* the program's output comes before the report */
-    if (leaks && options.halt)
-        reporter_after_finding();
+    if (leaks)
+        reporter_halt_if_asked();
     /* The traces that only a fork began stay quiet unless they have something to say. */
-    bool quiet = (options.level == LEVEL_OFF || trace_header->flags & TRACE_FORKED) && !failed;
+    bool has_news = failed || findings_warnings();
+    bool quiet = (options.level == LEVEL_OFF || trace_header->flags & TRACE_FORKED) && !has_news;
     if (!quiet && (!file_path() || trace_header->flags & TRACE_WRITE_FAILED))
         reporter_write(STDERR_FILENO, "text");
-    else if (failed && !options.run)
-        notice("found errors; to see them, run: functrace report %s", file_path());
+    else if (has_news && !options.run)
+        notice("found %s; to see them, run: functrace report %s", failed ? "errors" : "warnings",
+               file_path());
     /* glibc lets a handler call exit again: it runs what is left, with the new status. */
     if (failed && (status & 0xFF) == 0 && !options.run)
         exit(EXIT_FINDINGS);
@@ -160,7 +204,7 @@ __attribute__((destructor)) static void unload(void) {
 __attribute__((constructor)) static void load(void) {
     int saved_errno = errno;
     options_read_environment();
-    reporter_locate();
+    command_locate();
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     errno = saved_errno;
 }

@@ -8,5 +8,5 @@ struct thread *thread_enter_slowly(void);
 /* Starts the tracer and readies this thread, if need be. NULL, with the error set, if it cannot. */
 static inline struct thread *thread_enter(void) {
     struct thread *thread = this_thread;
-    return LIKELY(thread && thread->block) ? thread : thread_enter_slowly();
+    return LIKELY(thread && thread->entered) ? thread : thread_enter_slowly();
 }

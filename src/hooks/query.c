@@ -1,9 +1,10 @@
 /* Questions to the registry from inside the process. */
-#include "check/trap.h"
+#include "check/inspect.h"
 #include "hooks/process.h"
 #include "trace/journal.h"
 #include "trace/options.h"
 #include "trace/reporter.h"
+#include "trace/stack.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -86,6 +87,8 @@ ftr_status ftr_report_now(int fd, const char *format) {
         return ftr_fail(FTR_INVALID_ARGUMENT, "ftr_report_now: \"%s\" is not text or json", format);
     if (fcntl(fd, F_GETFD) < 0)
         return ftr_fail(FTR_IO_ERROR, "ftr_report_now: descriptor %d is not open", fd);
-    traps_settle();
+    struct thread *thread = thread_enter();
+    if (thread)
+        inspect_everything(thread, CALLER_STACK());
     return reporter_write(fd, format);
 }

@@ -52,14 +52,29 @@ static bool locate(const struct execution *run, int i, int j, ftr_operand *a, ft
     return true;
 }
 
+static ftr_status refuse_overlap(const struct execution *run, int slot, int other,
+                                 bool may_be_same) {
+    ftr_hook_op op = {.name = run->name,
+                      .stack = run->stack,
+                      .inputs = run->call.in_count,
+                      .outputs = run->call.out_count,
+                      .operands = run->held};
+    ftr_hook_op_overlaps(&op, slot, other);
+    if (other < 0)
+        return ftr_fail(FTR_OVERLAP, "%s %d holds some element twice, as a broadcast view does",
+                        role(run, slot), number(run, slot));
+    return ftr_fail(FTR_OVERLAP, "%s %d shares elements with %s %d%s", role(run, slot),
+                    number(run, slot), role(run, other), number(run, other),
+                    may_be_same ? " without being the very same view" : "");
+}
+
 static ftr_status check_written(const struct execution *run, int slot) {
     const ftr_operand *written = &run->operands[slot];
     if (run->held[slot].entry->owner->flags & FTR_HOOK_CONSTANT)
         return ftr_fail(FTR_READ_ONLY, "%s %d is a constant, and cannot be written",
                         role(run, slot), number(run, slot));
     if (!written->dense && ftr_hook_overlap(written, NULL))
-        return ftr_fail(FTR_OVERLAP, "%s %d holds some element twice, as a broadcast view does",
-                        role(run, slot), number(run, slot));
+        return refuse_overlap(run, slot, -1, false);
     for (int other = 0; other < run->count; other++) {
         ftr_operand a, b;
         if (other == slot || run->slots[other] & SLOT_MADE || !locate(run, slot, other, &a, &b))
@@ -69,9 +84,7 @@ static ftr_status check_written(const struct execution *run, int slot) {
         bool judged_from_its_side = slot < run->call.in_count && other >= run->call.in_count;
         if (!judged_from_its_side && !(may_be_same && same_elements(&a, &b)) &&
             ftr_hook_overlap(&a, &b))
-            return ftr_fail(FTR_OVERLAP, "%s %d shares elements with %s %d%s", role(run, slot),
-                            number(run, slot), role(run, other), number(run, other),
-                            may_be_same ? " without being the very same view" : "");
+            return refuse_overlap(run, slot, other, may_be_same);
     }
     return FTR_OK;
 }

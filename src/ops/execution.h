@@ -23,6 +23,7 @@ struct execution {
     uint32_t name, stack; /* the tracer's numbers, or 0 */
     bool writes_given;    /* some slot is SLOT_WRITTEN */
     bool in_kernel;
+    void *spilled; /* the operands' room, if it is from malloc */
 
     /* The inputs, then the outputs. */
     int count;
@@ -44,3 +45,9 @@ ftr_status contract_check_layouts(const struct execution *run);
 
 /* Output `index` gets the shape and dtype of input `like`. */
 ftr_status call_output_like(const ftr_call *call, int index, int like);
+
+/* Runs a user's shape rule or kernel. If that throws, calls longjmp or ends its thread, the call
+ * is given up on the way out. */
+ftr_status call_user(struct execution *run, ftr_kernel function, const char *what);
+/* Ends a call that its kernel will not return to, as if the kernel had failed. */
+void execution_abandon(struct execution *run);

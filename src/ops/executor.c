@@ -3,17 +3,24 @@
 #include "device/device.h"
 #include "ops/execution.h"
 
+#include <math.h>
+
 enum { INLINE_OPERANDS = 8 };
 
 ALWAYS_INLINE bool has_bit(uint32_t bits, int index) {
     return index < 32 && bits >> index & 1;
 }
 
-ALWAYS_INLINE bool pin(struct execution *run, int slot, ftr_array array, bool written) {
+ALWAYS_INLINE uint32_t partial_if(uint32_t bits, int index) {
+    return has_bit(bits, index) ? FTR_HOOK_PARTIAL : 0;
+}
+
+ALWAYS_INLINE bool pin(struct execution *run, int slot, ftr_array array, bool written,
+                       uint32_t use) {
     ftr_hook_entry *entry = ftr_hook_pin(array, run->name);
     if (UNLIKELY(!entry))
         return false;
-    run->held[slot] = (ftr_hook_operand){.entry = entry, .updated = written};
+    run->held[slot] = (ftr_hook_operand){.entry = entry, .use = use};
     run->slots[slot] = SLOT_PINNED | (written ? SLOT_WRITTEN : 0);
     run->writes_given |= written;
     describe_entry(&run->operands[slot], entry);
@@ -25,7 +32,9 @@ ALWAYS_INLINE ftr_status take_operands(struct execution *run, const ftr_array *i
                                        const ftr_array *out) {
     const ftr_op *op = run->call.op;
     for (int i = 0, first = -1; i < run->call.in_count; i++) {
-        if (UNLIKELY(!pin(run, i, in[i], has_bit(op->updates, i))))
+        bool updated = has_bit(op->updates, i);
+        if (UNLIKELY(!pin(run, i, in[i], updated,
+                          (updated ? FTR_HOOK_UPDATED : 0) | partial_if(op->partial_inputs, i))))
             return ftr_fail(ftr_last_status(), "input %d: %s", i, ftr_last_error());
         run->count++;
         ftr_dtype dtype = run->operands[i].dtype;
@@ -38,29 +47,15 @@ ALWAYS_INLINE ftr_status take_operands(struct execution *run, const ftr_array *i
     for (int i = 0; i < run->call.out_count; i++) {
         int slot = run->count;
         if (!out[i].id) {
-            run->held[slot] = (ftr_hook_operand){.entry = NULL};
+            run->held[slot] = (ftr_hook_operand){.use = partial_if(op->partial_outputs, i)};
             run->slots[slot] = 0;
             run->operands[slot] = (ftr_operand){.data = NULL};
-        } else if (UNLIKELY(!pin(run, slot, out[i], true))) {
+        } else if (UNLIKELY(!pin(run, slot, out[i], true, partial_if(op->partial_outputs, i)))) {
             return ftr_fail(ftr_last_status(), "output %d: %s", i, ftr_last_error());
         }
         run->count++;
     }
     return FTR_OK;
-}
-
-/* A user's function may fail without saying why, which would leave an older message standing. */
-static ftr_status call_user(struct execution *run, ftr_kernel function, const char *what) {
-    uint64_t failures = ftr_hook_failure_count();
-    const struct backend *outer = run->local->backend;
-    run->local->backend = run->backend; /* ops that it calls work on the copies that it has */
-    ftr_status status = run->in_kernel && run->backend->run_kernel
-                            ? run->backend->run_kernel(function, &run->call)
-                            : function(&run->call);
-    run->local->backend = outer;
-    if (status != FTR_OK && (ftr_hook_failure_count() == failures || ftr_last_status() != status))
-        ftr_fail(status, "its %s failed with status %d", what, (int)status);
-    return status;
 }
 
 ALWAYS_INLINE ftr_status shape_outputs(struct execution *run) {
@@ -96,19 +91,24 @@ static ftr_status place_on_device(struct execution *run) {
     for (int slot = 0; slot < run->count; slot++) {
         bool write_back;
         TRY(device_acquire(run->held[slot].entry, run->backend,
-                           run->slots[slot] & (SLOT_WRITTEN | SLOT_MADE), &run->held[slot].data,
-                           &write_back));
+                           run->slots[slot] & (SLOT_WRITTEN | SLOT_MADE), run->name,
+                           &run->held[slot].data, &write_back));
         run->operands[slot].data = run->held[slot].data;
         run->slots[slot] |= write_back ? SLOT_WRITE_BACK : 0;
     }
     return FTR_OK;
 }
 
-static bool read_device(void *backend, void *host, const void *device, size_t bytes) {
-    return ((const struct backend *)backend)->download(host, device, bytes) == FTR_OK;
+/* An op that is given an infinity as an attribute only passes it on. */
+static bool is_given_infinity(const struct execution *run) {
+    for (int i = 0; i < run->op->attr_count; i++)
+        if (run->call.attrs[i].type == FTR_ATTR_REAL && isinf(run->call.attrs[i].real))
+            return true;
+    return false;
 }
 
 static ftr_status begin_watching(struct execution *run) {
+    const ftr_op *op = run->call.op;
     TRY(ftr_hook_op_begin(&(ftr_hook_op){
         .name = run->name,
         .stack = run->stack,
@@ -116,12 +116,20 @@ static ftr_status begin_watching(struct execution *run) {
         .outputs = run->call.out_count,
         .operands = run->held,
         .keeps_no_pointers = run->op->built_in,
-        .read_device = run->call.device == FTR_CPU ? NULL : read_device,
-        .context = (void *)run->backend,
+        .pure = op->pure,
+        .makes_infinities = op->makes_infinities || is_given_infinity(run),
+        .has_workers = op->has_workers,
+        .device = {run->backend->download, run->backend->wait},
+        .parallel = run->op->built_in ? parallel_for : NULL,
     }));
     for (int i = 0; i < run->call.in_count; i++)
         run->operands[i].data = run->held[i].data;
     return FTR_OK;
+}
+
+ALWAYS_INLINE void free_temporaries(struct execution *run) {
+    while (UNLIKELY(run->temporary_count))
+        ftr_hook_freed(run->temporaries[--run->temporary_count]);
 }
 
 /* Returns the kernel's own status, and any finding's in *found. The hooks limit how deep users'
@@ -131,19 +139,18 @@ ALWAYS_INLINE ftr_status dispatch(struct execution *run, ftr_kernel kernel, ftr_
     if (watched)
         TRY(begin_watching(run));
     run->in_kernel = true;
-    ftr_status status = run->op->built_in ? kernel(&run->call) : call_user(run, kernel, "kernel");
-    for (int i = 0; UNLIKELY(i < run->temporary_count); i++)
-        ftr_hook_freed(run->temporaries[i]);
-    if (watched)
-        *found = ftr_hook_op_end();
+    ftr_status status;
+    do {
+        status = run->op->built_in ? kernel(&run->call) : call_user(run, kernel, "kernel");
+        free_temporaries(run);
+    } while (watched && run->call.op->pure && status == FTR_OK && ftr_hook_op_again());
+    ftr_status verdict = watched ? ftr_hook_op_end(status == FTR_OK) : FTR_OK;
+    if (UNLIKELY(verdict != FTR_OK))
+        *found = verdict;
     return status;
 }
 
-static ftr_status run_on_device(struct execution *run, ftr_kernel kernel, ftr_status *found) {
-    pthread_mutex_lock(&device_lock);
-    ftr_status status = place_on_device(run);
-    if (status == FTR_OK)
-        status = dispatch(run, kernel, found);
+static ftr_status leave_device(struct execution *run, ftr_status status) {
     bool waited = false;
     for (int slot = 0; slot < run->count; slot++) {
         if (!(run->slots[slot] & SLOT_WRITE_BACK))
@@ -155,8 +162,26 @@ static ftr_status run_on_device(struct execution *run, ftr_kernel kernel, ftr_st
     }
     if (waited && status == FTR_OK) /* the caller has the result, so must hear if it is wrong */
         status = run->backend->sync();
+    device_ops--;
     pthread_mutex_unlock(&device_lock);
     return status;
+}
+
+static ftr_status run_on_device(struct execution *run, ftr_kernel kernel, ftr_status *found) {
+    pthread_mutex_lock(&device_lock);
+    device_ops++;
+    ftr_status status = place_on_device(run);
+    return leave_device(run, status == FTR_OK ? dispatch(run, kernel, found) : status);
+}
+
+static ftr_status expect_operands(const struct execution *run) {
+    for (int slot = 0; slot < run->count; slot++) {
+        bool written = run->slots[slot] & SLOT_WRITTEN;
+        if (!(run->slots[slot] & SLOT_MADE) &&
+            (written || !(run->held[slot].use & FTR_HOOK_PARTIAL)))
+            TRY(ftr_hook_expect(run->held[slot].entry, written, run->name));
+    }
+    return FTR_OK;
 }
 
 ALWAYS_INLINE ftr_status perform(struct execution *run, const ftr_array *in, const ftr_array *out,
@@ -173,6 +198,8 @@ ALWAYS_INLINE ftr_status perform(struct execution *run, const ftr_array *in, con
     TRY(shape_outputs(run));
     if (UNLIKELY(run->writes_given | op->dense_only))
         TRY(contract_check_layouts(run));
+    if (may_wait_for_an_op())
+        *found = expect_operands(run);
     if (UNLIKELY(kernel))
         return run_on_device(run, kernel, found);
     TRY(place_on_host(run));
@@ -194,6 +221,18 @@ ALWAYS_INLINE void let_go(struct execution *run, ftr_array *out, bool succeeded)
         if (flags & SLOT_PINNED)
             ftr_hook_unpin(entry);
     }
+    if (UNLIKELY(run->spilled))
+        free(run->spilled);
+}
+
+void execution_abandon(struct execution *run) {
+    if (run->in_kernel) {
+        free_temporaries(run);
+        ftr_hook_op_end(false);
+    }
+    if (run->in_kernel && run->call.device != FTR_CPU)
+        leave_device(run, FTR_OP_FAILED);
+    let_go(run, NULL, false);
 }
 
 static ftr_status refuse_counts(const ftr_op *op, int in_count, int out_count) {
@@ -233,6 +272,7 @@ ftr_status op_execute(struct op *op, const ftr_array *in, int in_count, ftr_arra
     if (UNLIKELY(count > INLINE_OPERANDS) &&
         !(spilled = malloc(count * (sizeof *operands + sizeof *held + sizeof *slots))))
         return ftr_fail(FTR_OUT_OF_MEMORY, "%s: no memory for its operands", op->descriptor.name);
+    run.spilled = spilled;
     run.operands = spilled ? spilled : operands;
     run.held = spilled ? (ftr_hook_operand *)(run.operands + count) : held;
     run.slots = spilled ? (uint8_t *)(run.held + count) : slots;
@@ -253,7 +293,7 @@ ftr_status op_execute(struct op *op, const ftr_array *in, int in_count, ftr_arra
     }
 
     ftr_status found = FTR_OK, status = perform(&run, in, out, &found);
-    bool delivers = status == FTR_OK || found != FTR_OK;
+    bool delivers = status == FTR_OK || (found != FTR_OK && run.in_kernel);
     if (delivers && UNLIKELY(!workspace_reserve(run.local, (size_t)out_count))) {
         status = FTR_OUT_OF_MEMORY;
         delivers = false;
@@ -261,8 +301,6 @@ ftr_status op_execute(struct op *op, const ftr_array *in, int in_count, ftr_arra
     if (UNLIKELY(!delivers))
         name_failure(op, status);
     let_go(&run, out, delivers);
-    if (UNLIKELY(spilled))
-        free(spilled);
     return UNLIKELY(found != FTR_OK) && delivers ? found : status;
 }
 

@@ -13,6 +13,7 @@ ALWAYS_INLINE ftr_status make_output(struct execution *run, int slot, struct sha
         return ftr_last_status();
     /* Only a user's kernel could free its own output. */
     run->slots[slot] = SLOT_MADE | SLOT_SHAPED | (run->op->built_in ? 0 : SLOT_PINNED);
+    run->held[slot].use |= FTR_HOOK_FRESH;
     run->held[slot].entry = run->op->built_in ? entry : ftr_hook_try_pin(entry->array);
     describe_entry(&run->operands[slot], entry);
     return FTR_OK;
@@ -64,8 +65,9 @@ ftr_status ftr_call_temporary(const ftr_call *call, ftr_dtype dtype, int rank, c
         return ftr_last_status();
     run->temporaries[run->temporary_count++] = entry->array;
     describe_entry(temporary, entry);
-    temporary->data = entry->host;
     bool write_back;
-    return entry->host ? FTR_OK
-                       : device_acquire(entry, run->backend, true, &temporary->data, &write_back);
+    if (!entry->host)
+        return device_acquire(entry, run->backend, true, run->name, &temporary->data, &write_back);
+    temporary->data = run->op->built_in ? entry->host : ftr_hook_write(entry);
+    return FTR_OK;
 }

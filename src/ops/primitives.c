@@ -1,5 +1,8 @@
 #include "ops/primitives.h"
 
+#include "formulas/convert.h"
+#include "formulas/indexing.h"
+
 ftr_status copy_into(const ftr_call *call, const ftr_operand *to, const ftr_operand *from) {
     return apply(call, FORMULA_copy, to, from, NULL);
 }
@@ -27,11 +30,25 @@ ftr_status reduce_into(const ftr_call *call, enum reducer reducer, const ftr_ope
     return out->count ? backend_of(call)->reduce(&reduction) : FTR_OK;
 }
 
+/* So that only the part of a table that is picked from needs to have been written. */
+static void tell_reads(const struct take *take) {
+    const struct loop *loop = &take->loop;
+    for (int64_t at = 0; at < loop->count; at++) {
+        int64_t index =
+            scalar_load(loop->dtype[2], loop->data[2] + loop_offset(loop, 2, at)).integer;
+        int64_t place = checked_index(index, loop->dtype[2], take->size, take->from_end);
+        if (place >= 0)
+            ftr_hook_op_read(0, loop_offset(loop, 1, at) + place * take->stride);
+    }
+}
+
 ftr_status take_along(const ftr_call *call, struct take *take, const ftr_operand *table, int axis) {
     loop_simplify(&take->loop, 0);
     take->size = table->shape[axis];
     take->stride = table->strides[axis] * dtype_size(table->dtype);
     take->op = call->op->name;
+    if (UNLIKELY(execution_of(call)->held[0].use & FTR_HOOK_TELL_READS) && table == call->in)
+        tell_reads(take);
     return take->loop.count ? backend_of(call)->take(take) : FTR_OK;
 }
 

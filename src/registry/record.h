@@ -9,7 +9,11 @@
 enum {
     RECORD_CLIENT_FLAGS = 0xFF,
     RECORD_VIEW = 1 << 8,
-    RECORD_INHERITED = 1 << 9 /* made before the fork that began this process */
+    RECORD_INHERITED = 1 << 9, /* made before the fork that began this process */
+    RECORD_IN_ARENA = 1 << 10, /* the host memory has aliases and red zones */
+    RECORD_ON_DEVICE = 1 << 11,
+    RECORD_KEEP_PRIMARY = 1 << 12, /* these two are set as it is released, by a delete guard */
+    RECORD_KEEP_SPECIAL = 1 << 13
 };
 
 struct record {
@@ -18,20 +22,36 @@ struct record {
     _Atomic uint64_t state;
     void (*release)(ftr_hook_entry *entry);
     union {
-        uint32_t owner_slot;  /* views */
-        uint32_t released_at; /* owners: the thread's count of arrays, to tell who left last */
+        uint32_t owner_slot;         /* views */
+        _Atomic uint32_t written_at; /* owners: where user code last got the writable address */
+        uint32_t released_at;        /* then: the thread's count of arrays, to tell who left last */
     };
-    uint32_t next_free;
+    union {
+        _Atomic uint32_t users; /* owners: the operands of ops in progress, as in check/race.h */
+        uint32_t next_free;
+    };
     uint32_t created;
     _Atomic uint32_t freed, label;
     uint32_t scope, step, thread, op;
-    /* Owners only. Bit 0: user code has seen the writable address. The rest counts mutations
-     * reported, so that a comparison does not blame one of them on a second op. */
-    _Atomic uint32_t history;
+    _Atomic uint32_t history; /* owners */
 };
 _Static_assert(sizeof(struct record) == 128, "the trace format fixes this size");
 
-enum { HISTORY_EXPOSED = 1, HISTORY_MUTATION = 2 };
+enum {
+    /* A bit for each mapping of the host memory that user code has had an address in. */
+    HISTORY_EXPOSED = 1, /* the writable one */
+    HISTORY_SEEN = 0xF,
+    HISTORY_SEEN_ON_DEVICE = 1 << 4,
+    HISTORY_SEEN_IN_PART = 1 << 5, /* through a view that leaves out some of the buffer */
+
+    /* While one of these is set, that module has state for the buffer. */
+    HISTORY_UNWRITTEN = 1 << 7,
+    HISTORY_NEIGHBOURS = 1 << 8,
+    HISTORY_STALE = 1 << 9,
+    /* The rest counts mutations reported, so that a comparison does not blame one on a second op.
+     */
+    HISTORY_MUTATION = 1 << 12
+};
 
 #define STATE_LIVE ((uint64_t)1 << 32)
 #define STATE_GENERATION_SHIFT 33
@@ -40,6 +60,15 @@ enum { SEGMENT_RECORDS = 4096, MAX_SLOTS = 1 << 26 };
 
 static inline struct record *record_of(const ftr_hook_entry *entry) {
     return (struct record *)entry;
+}
+
+/* For when another thread may be giving the buffer its host memory. */
+static inline uint32_t record_flags(const struct record *record) {
+    return __atomic_load_n(&record->entry.flags, __ATOMIC_RELAXED);
+}
+
+static inline struct record *owner_of(const struct record *record) {
+    return record_of(record->entry.owner);
 }
 
 /* Whether an array that is live at a normal exit counts as a leak. */

@@ -118,21 +118,46 @@ struct record *registry_pin_slot(uint32_t slot) {
     return registry_pin(id_make(slot, registry_slot(slot)->state >> STATE_GENERATION_SHIFT));
 }
 
-enum id_state registry_find_buffer(const char *address, struct record *copy) {
-    enum id_state found = ID_UNKNOWN;
-    static uint32_t slot; /* from the last find on, since programs go through arrays in order */
-    for (uint32_t end = slot_end, left = end; --left && found != ID_LIVE;) {
+bool registry_copy_held(uint32_t slot, struct record *copy) {
+    const struct record *record = registry_slot(slot);
+    if (!(uint32_t)record->state)
+        return false;
+    copy_racily(record, copy);
+    return (uint32_t)copy->state != 0;
+}
+
+static size_t distance_outside(const ftr_hook_entry *owner, const char *address) {
+    uintptr_t at = (uintptr_t)address, start = (uintptr_t)owner->host;
+    return at < start ? start - at : at - start < owner->bytes ? 0 : at - start - owner->bytes + 1;
+}
+
+size_t registry_find_nearest(const char *address, struct record *copy) {
+    static _Atomic uint32_t last_found; /* programs go through their arrays in order */
+    size_t least = SIZE_MAX;
+    for (uint32_t end = slot_end, left = end, slot = last_found; --left && least;) {
         slot = slot % (end - 1) + 1;
         struct record record;
-        copy_racily(registry_slot(slot), &record);
-        if (!(record.entry.flags & FTR_HOOK_ALLOCATE) ||
-            (uintptr_t)address - (uintptr_t)record.entry.host >= record.entry.bytes)
+        if (!registry_copy_held(slot, &record) || !record.entry.host ||
+            distance_outside(&record.entry, address) >= least)
             continue;
-        bool held = (uint32_t)record.state != 0;
-        if (held || found == ID_UNKNOWN || (int32_t)(record.released_at - copy->released_at) > 0) {
-            memcpy(copy, &record, sizeof record);
-            found = held ? ID_LIVE : ID_FREED;
-        }
+        memcpy(copy, &record, sizeof record);
+        least = distance_outside(&record.entry, address);
+        atomic_store_explicit(&last_found, slot - 1, memory_order_relaxed);
+    }
+    return least;
+}
+
+bool registry_find_freed(const char *address, struct record *copy) {
+    bool found = false;
+    for (uint32_t slot = 1; slot < slot_end; slot++) {
+        struct record record;
+        copy_racily(registry_slot(slot), &record);
+        if ((uint32_t)record.state || !(record.entry.flags & FTR_HOOK_ALLOCATE) ||
+            distance_outside(&record.entry, address) ||
+            (found && (int32_t)(record.released_at - copy->released_at) <= 0))
+            continue;
+        memcpy(copy, &record, sizeof record);
+        found = true;
     }
     return found;
 }

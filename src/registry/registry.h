@@ -31,9 +31,13 @@ enum id_state registry_classify(uint64_t id);
 bool registry_copy(uint64_t id, struct record *copy);
 /* Pins the array that is live in a slot, if any. */
 struct record *registry_pin_slot(uint32_t slot);
-/* Copies the record of the buffer at a host address: a live one, else the last freed.
- * Calls must not overlap. */
-enum id_state registry_find_buffer(const char *address, struct record *copy);
+/* Copies the record in a slot, if something holds it: a live id, a pin or a view. */
+bool registry_copy_held(uint32_t slot, struct record *copy);
+/* Copies the record of the live buffer that is nearest a host address, and returns how many bytes
+ * outside it the address lies; SIZE_MAX if there is none. Takes no lock. */
+size_t registry_find_nearest(const char *address, struct record *copy);
+/* The same for the last freed buffer that held the address. */
+bool registry_find_freed(const char *address, struct record *copy);
 void registry_mark_inherited(void);
 
 extern uint32_t registry_batch;
@@ -44,10 +48,8 @@ static inline struct record *registry_slot(uint32_t slot) {
     return segment ? segment + slot % SEGMENT_RECORDS : NULL;
 }
 
-/* The record is private to the caller until registry_publish. NULL if there is no room. */
+/* The record is private to the caller until registry_publish. The cache must have a fresh slot. */
 static inline struct record *registry_take(struct slot_cache *cache) {
-    if (UNLIKELY(!cache->fresh) && !registry_refill(cache))
-        return NULL;
     uint32_t slot = cache->fresh;
     struct record *record = registry_slot(slot);
     cache->fresh = record->next_free;
@@ -104,19 +106,25 @@ static inline struct record *registry_pin(uint64_t id) {
     return NULL;
 }
 
-/* Ends a live id and passes its hold to the caller. With *last set there is no other holder and
- * the hold is already dropped, which saves the common case a second atomic operation. */
-static inline struct record *registry_kill(uint64_t id, bool *last) {
-    struct record *record = registry_candidate(id);
+enum kill { KILL_LAST, KILL_SHARED, KILL_NOT_LIVE, KILL_IN_USE };
+
+/* Ends a live id and passes its hold to the caller. KILL_LAST says that there was no other holder
+ * and that the hold is already dropped, which saves the common case a second atomic operation.
+ * A constant that has another holder is left alive. */
+static inline enum kill registry_kill(uint64_t id, struct record **result) {
+    struct record *record = *result = registry_candidate(id);
     if (UNLIKELY(!record))
-        return NULL;
-    uint64_t state = atomic_load_explicit(&record->state, memory_order_relaxed);
+        return KILL_NOT_LIVE;
+    uint64_t state = atomic_load_explicit(&record->state, memory_order_acquire);
     while (LIKELY(state_is_live(state, id))) {
-        *last = (uint32_t)state == 1;
-        if (state_replace(record, &state, state - STATE_LIVE - *last))
-            return record;
+        bool last = (uint32_t)state == 1;
+        if (UNLIKELY(!last) &&
+            (record_flags(record) & (FTR_HOOK_CONSTANT | RECORD_VIEW)) == FTR_HOOK_CONSTANT)
+            return KILL_IN_USE;
+        if (state_replace(record, &state, state - STATE_LIVE - last))
+            return last ? KILL_LAST : KILL_SHARED;
     }
-    return NULL;
+    return KILL_NOT_LIVE;
 }
 
 /* The caller already holds the record. */

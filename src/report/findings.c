@@ -40,7 +40,8 @@ static void complete_orphans(struct trace *trace) {
     struct orphans orphans = {0};
     for (size_t i = 0; i < trace->entry_count; i++) {
         struct finding *finding = (struct finding *)trace_entry(trace, i, ENTRY_FINDING);
-        if (!finding || finding->site.kind == KIND_INPUT_MUTATED || finding->site.freed)
+        if (!finding || finding->site.freed ||
+            (finding->site.kind != KIND_USE_AFTER_FREE && finding->site.kind != KIND_DOUBLE_FREE))
             continue;
         orphans.items = grow(orphans.items, orphans.count, sizeof(struct finding *));
         orphans.items[orphans.count++] = finding;
@@ -62,12 +63,18 @@ static json_t *index_of(const struct layout *layout, int64_t element) {
 }
 
 /* Values are text, because JSON has no NaN and its readers round large integers. */
-static void set_mutation_fields(json_t *item, const struct finding *finding,
-                                const struct layout *layout) {
+static void set_element_fields(json_t *item, const struct finding *finding,
+                               const struct layout *layout) {
     char text[ELEMENT_TEXT_SIZE];
     ftr_dtype dtype = (ftr_dtype)layout->dtype;
+    unsigned kind = finding->site.kind;
     if (finding->knows & KNOWS_ELEMENT)
-        set_field(item, "element", index_of(layout, finding->element));
+        set_field(item, "element",
+                  kind == KIND_OUT_OF_BOUNDS ? json_pack("[I]", (json_int_t)finding->element)
+                                             : index_of(layout, finding->element));
+    if (finding->knows & KNOWS_ELEMENT &&
+        (kind == KIND_UNWRITTEN_OUTPUT || kind == KIND_UNINITIALIZED_READ))
+        set_field(item, "last_element", index_of(layout, finding->last_element));
     if (finding->knows & KNOWS_BLOCK)
         set_field(item, "block",
                   json_pack("[oo]", index_of(layout, finding->element),
@@ -77,22 +84,63 @@ static void set_mutation_fields(json_t *item, const struct finding *finding,
     if (finding->knows & KNOWS_NEW)
         set_field(item, "new", json_string(element_text(text, dtype, &finding->new_value)));
     if (finding->changed > 0)
-        set_field(item, "changed", json_integer(finding->changed));
+        set_field(item, kind == KIND_INPUT_MUTATED ? "changed" : "elements",
+                  json_integer(finding->changed));
 }
 
 static json_t *stacks_of(const struct analysis *analysis, const struct finding_site *site) {
     const struct {
         const char *name;
         uint32_t stack;
-    } stacks[] = {
-        {"at", site->at}, {"call", site->call}, {"created", site->created}, {"freed", site->freed}};
+    } stacks[] = {{"at", site->at},
+                  {"call", site->call},
+                  {"created", site->created},
+                  {"freed", site->freed},
+                  {"other", site->other}};
     json_t *result = json_object();
     for (size_t i = 0; i < sizeof stacks / sizeof *stacks; i++)
         if (stacks[i].stack)
             set_field(result, stacks[i].name,
                       symbols_stack(analysis->symbols, analysis->trace, stacks[i].stack,
-                                    i == 0 && site->evidence == EVIDENCE_STORE));
+                                    i == 0 && site->evidence != EVIDENCE_CALL));
     return result;
+}
+
+static void set_operand_fields(json_t *item, const char *index_key, const char *role_key,
+                               int32_t operand) {
+    if (operand < 0)
+        return;
+    set_field(item, index_key, json_integer(operand % OPERAND_OUTPUT));
+    set_field(item, role_key, json_string(operand >= OPERAND_OUTPUT ? "output" : "input"));
+}
+
+static json_t *largest_arrays(const struct analysis *analysis, uint64_t number) {
+    const struct trace *trace = analysis->trace;
+    const struct large_array *arrays = trace_entry(trace, number, ENTRY_LARGEST);
+    json_t *list = json_array();
+    for (size_t i = 0; arrays && i < trace_entry_size(arrays) / sizeof *arrays; i++) {
+        json_t *item = json_pack("{so so}", "array", json_count(arrays[i].array), "bytes",
+                                 json_count(arrays[i].bytes));
+        set_type_fields(item, trace, arrays[i].layout, arrays[i].label);
+        set_field(item, "op", json_text(trace_entry(trace, arrays[i].op, ENTRY_NAME)));
+        set_field(item, "created",
+                  symbols_stack(analysis->symbols, trace, arrays[i].created, false));
+        json_array_append_new(list, item);
+    }
+    return list;
+}
+
+static void set_fields_of_kind(const struct analysis *analysis, json_t *item,
+                               const struct finding *finding) {
+    if (finding->site.kind == KIND_RACE) {
+        set_field(item, "other_thread", json_count(finding->other_thread));
+    } else if (finding->site.kind == KIND_MEMORY_LIMIT) {
+        set_field(item, "largest", largest_arrays(analysis, finding->memory.largest));
+    } else if (finding->site.kind == KIND_CRASH) {
+        set_field(item, "signal", json_count(finding->crash.signal));
+        if (finding->knows & KNOWS_ADDRESS)
+            set_field(item, "address", json_sprintf("0x%" PRIx64, finding->crash.address));
+    }
 }
 
 static json_t *item_for(const struct analysis *analysis, const struct finding *finding) {
@@ -100,11 +148,17 @@ static json_t *item_for(const struct analysis *analysis, const struct finding *f
     const struct finding_site *site = &finding->site;
     struct phrase message;
     describe_finding(phrase_begin(&message), &trace->glossary, finding);
-    json_t *item = json_pack("{ss ss so so}", "kind", kind_name(site->kind), "severity", "error",
-                             "count", json_count(finding->count), "message", phrase_end(&message));
+    json_t *item =
+        json_pack("{ss ss so so ss*}", "kind", kind_name(site->kind), "severity",
+                  site->is_warning ? "warning" : "error", "count", json_count(finding->count),
+                  "message", phrase_end(&message), "cause", cause_name(site->cause));
     set_field(item, "op", json_text(trace_entry(trace, site->op, ENTRY_NAME)));
-    if (site->operand >= 0)
-        set_field(item, "operand", json_integer(site->operand));
+    set_operand_fields(item, "operand", "role", site->operand);
+    set_field(item, "other_op", json_text(trace_entry(trace, site->other_op, ENTRY_NAME)));
+    set_operand_fields(item, "other_operand", "other_role", site->other_operand);
+    if (site->evidence == EVIDENCE_LOAD || site->evidence == EVIDENCE_STORE)
+        set_field(item, "access", json_string(site->evidence == EVIDENCE_LOAD ? "load" : "store"));
+    set_fields_of_kind(analysis, item, finding);
     if (finding->array)
         set_field(item, "array", json_count(finding->array));
     if (finding->bytes)
@@ -112,7 +166,7 @@ static json_t *item_for(const struct analysis *analysis, const struct finding *f
     set_type_fields(item, trace, finding->layout, finding->label);
     const struct layout *layout = trace_entry(trace, finding->layout, ENTRY_LAYOUT);
     if (layout)
-        set_mutation_fields(item, finding, layout);
+        set_element_fields(item, finding, layout);
     if (site->evidence == EVIDENCE_HOST_COMPARED || site->evidence == EVIDENCE_DEVICE_COMPARED)
         set_field(item, "compared",
                   json_string(site->evidence == EVIDENCE_HOST_COMPARED ? "host" : "device"));
@@ -123,12 +177,40 @@ static json_t *item_for(const struct analysis *analysis, const struct finding *f
     return item;
 }
 
+/* What the process hid stays hidden, even if the symbols that it matched are gone. */
+static json_t *suppression_of(const struct analysis *analysis, const struct finding *finding,
+                              const json_t *item) {
+    json_t *list = analysis->suppressions, *found = NULL;
+    const struct rule *rule = trace_entry(analysis->trace, finding->hidden_by, ENTRY_RULE);
+    if (rule)
+        return suppression_share(list, list, rule);
+    static const char *const names[] = {"op", "other_op", "label"};
+    for (size_t i = 0; i < sizeof names / sizeof *names && !found; i++)
+        found = suppression_naming(list, finding->site.kind, text_at(item, names[i]));
+    return found ? found
+                 : suppression_in_stacks(list, finding->site.kind, json_object_get(item, "stacks"));
+}
+
+/* A fault that went to the program's own handler was a crash only if nothing followed it. */
+static bool has_happened(const struct trace *trace, const struct finding *finding) {
+    bool in_doubt = finding->site.kind == KIND_CRASH && finding->knows & KNOWS_HANDLER;
+    return finding->count && !(in_doubt && (trace->running || trace->header.flags & TRACE_EXITED));
+}
+
 void analyse_findings(const struct analysis *analysis) {
     struct trace *trace = analysis->trace;
     complete_orphans(trace);
     for (size_t i = 0; i < trace->entry_count; i++) {
         const struct finding *finding = trace_entry(trace, i, ENTRY_FINDING);
-        if (finding && finding->count)
-            merge_into(analysis->findings, item_for(analysis, finding), trace->header.pid);
+        if (!finding || !has_happened(trace, finding))
+            continue;
+        json_t *item = item_for(analysis, finding),
+               *suppression = suppression_of(analysis, finding, item);
+        if (suppression) {
+            suppression_count(suppression, finding->count);
+            json_decref(item);
+        } else {
+            merge_into(analysis->findings, item, trace->header.pid);
+        }
     }
 }

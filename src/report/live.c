@@ -11,6 +11,7 @@ enum { VARIANTS_KEPT = 4 };
 struct site {
     char *key;
     json_t *frames;
+    json_t *suppression; /* that matches them */
     uint64_t count, bytes, borrowed, views;
     struct record first;
     struct variant {
@@ -33,6 +34,7 @@ struct census {
     const struct analysis *analysis;
     struct site *sites, **site_of_stack;
     struct counted *counted;
+    bool are_leaks;
     uint64_t arrays, bytes;
 };
 
@@ -52,6 +54,9 @@ static struct site *site_for(struct census *census, uint32_t stack) {
     struct site *fresh = checked(calloc(1, sizeof *fresh));
     fresh->key = key;
     fresh->frames = frames;
+    json_t *stacks = json_pack("{sO}", "created", frames);
+    fresh->suppression = suppression_in_stacks(analysis->suppressions, KIND_LEAK, stacks);
+    json_decref(stacks);
     HASH_ADD_STR(census->sites, key, fresh);
     return *site = fresh;
 }
@@ -81,6 +86,20 @@ static uint64_t uncounted_view_bytes(struct census *census, const struct site *s
     return own_bytes(&owner);
 }
 
+static bool is_suppressed(const struct census *census, const struct site *site,
+                          const struct record *record) {
+    const struct analysis *analysis = census->analysis;
+    const uint32_t names[] = {record->op, record->label};
+    json_t *suppression = NULL;
+    for (int i = 0; i < 2 && !suppression; i++)
+        suppression = suppression_naming(analysis->suppressions, KIND_LEAK,
+                                         trace_entry(analysis->trace, names[i], ENTRY_NAME));
+    suppression = suppression ? suppression : site->suppression;
+    if (suppression)
+        suppression_count(suppression, 1);
+    return suppression != NULL;
+}
+
 static void count_record(const struct record *record, void *context) {
     struct census *census = context;
     census->arrays += (record->state & STATE_LIVE) != 0;
@@ -88,6 +107,8 @@ static void count_record(const struct record *record, void *context) {
     if (!is_reported(record))
         return;
     struct site *site = site_for(census, record->created);
+    if (census->are_leaks && is_suppressed(census, site, record))
+        return;
     bool is_view = record->entry.flags & RECORD_VIEW;
     if (!site->count++ || record->step < site->first.step)
         memcpy(&site->first, record, sizeof *record);
@@ -154,7 +175,9 @@ static void report_site(const struct analysis *analysis, const struct site *site
 
 void analyse_live_arrays(const struct analysis *analysis) {
     const struct trace *trace = analysis->trace;
-    struct census census = {.analysis = analysis};
+    bool exited = trace->header.flags & TRACE_EXITED;
+    struct census census = {.analysis = analysis,
+                            .are_leaks = exited && trace->header.checks >> KIND_LEAK & 1};
     census.site_of_stack = checked(calloc(trace->entry_count, sizeof(struct site *)));
     trace_visit_records(trace, count_record, &census);
     set_field(analysis->process, "live_arrays", json_count(census.arrays));
@@ -162,12 +185,11 @@ void analyse_live_arrays(const struct analysis *analysis) {
     if (census.bytes > count_at(analysis->process, "peak_bytes")) /* threads hold back a share */
         set_field(analysis->process, "peak_bytes", json_count(census.bytes));
 
-    bool exited = trace->header.flags & TRACE_EXITED;
     struct site *site = census.sites;
     HASH_CLEAR(hh, census.sites);
     for (struct site *next; site; site = next) {
         next = site->hh.next;
-        if (site->count && (!exited || trace->header.checks >> KIND_LEAK & 1))
+        if (site->count && (!exited || census.are_leaks))
             report_site(analysis, site, exited);
         json_decref(site->frames);
         free(site->key);

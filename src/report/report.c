@@ -27,9 +27,11 @@ json_t *merge_into(json_t *group, json_t *item, uint32_t pid) {
     const char *kind = text_at(item, "kind");
     bool of_live_arrays = !kind || strcmp(kind, kind_name(KIND_LEAK)) == 0;
     json_t *identity = json_pack(
-        "[O?O?O?O?O]", json_object_get(item, "kind"),
+        "[O?O?O?O?O?O?O?O?O?]", json_object_get(item, "kind"), json_object_get(item, "severity"),
         of_live_arrays ? NULL : json_object_get(item, "op"), json_object_get(item, "operand"),
-        json_object_get(item, "compared"), json_object_get(item, "stacks"));
+        json_object_get(item, "role"), json_object_get(item, "cause"),
+        json_object_get(item, "other_op"), json_object_get(item, "compared"),
+        json_object_get(item, "stacks"));
     char *key = checked(json_dumps(identity, JSON_COMPACT));
     json_t *kept = json_object_get(group, key);
     if (kept) {
@@ -75,9 +77,7 @@ static json_t *worst_first(json_t *group) {
     json_t *item;
     json_object_foreach (group, key, item) {
         const char *name = text_at(item, "kind");
-        unsigned kind = 0;
-        while (kind < KIND_LEAK && (!name || strcmp(name, kind_name(kind)) != 0))
-            kind++;
+        unsigned kind = name ? (unsigned)kind_named(name, strlen(name)) : KIND_LEAK;
         ranks[count] =
             (struct ranked){item, kind, kind == KIND_LEAK ? count_at(item, "bytes") : 0, count};
         count++;
@@ -95,7 +95,7 @@ static json_t *describe_process(const struct trace *trace) {
     const struct trace_header *header = &trace->header;
     const struct thread_totals *totals = &trace->totals;
     const char *state = header->flags & TRACE_EXITED ? "exited"
-                        : trace->running             ? "running"
+                        : trace_is_running(trace)    ? "running"
                                                      : "stopped";
     return json_pack("{sI so ss ss sI so so so so so so}", "pid", (json_int_t)header->pid,
                      "command", json_text(header->command), "level", level_name(header->level),
@@ -125,6 +125,16 @@ static void add_notes(json_t *notes, const struct trace *trace) {
         json_array_append_new(notes, json_sprintf("pid %u: the oldest events were dropped at "
                                                   "FUNCTRACE_TRACE_LIMIT; the findings are whole",
                                                   pid));
+    if (header->flags & TRACE_NO_ARENA)
+        json_array_append_new(
+            notes, json_sprintf("pid %u: there was no room for guarded memory (see ulimit -v and "
+                                "-f), so some arrays had no red zones and no traps",
+                                pid));
+    if (trace->totals.unguarded_copies)
+        json_array_append_new(
+            notes, json_sprintf("pid %u: times that a host copy could not be guarded against stale "
+                                "pointers: %llu (it was wrapped, or shared its pages)",
+                                pid, (unsigned long long)trace->totals.unguarded_copies));
     if (trace->totals.unguarded_inputs)
         json_array_append_new(
             notes,
@@ -133,15 +143,38 @@ static void add_notes(json_t *notes, const struct trace *trace) {
                          pid, (unsigned long long)trace->totals.unguarded_inputs));
 }
 
-json_t *report_build(const struct traces *traces) {
+/* The objects are shared with `all`, so that counts add up across processes. */
+static json_t *suppressions_of(const struct trace *trace, const struct rules *more, json_t *all) {
+    json_t *own = json_object();
+    for (size_t i = 0; i < trace->entry_count + (more ? more->count : 0); i++) {
+        const struct rule *rule = i < trace->entry_count ? trace_entry(trace, i, ENTRY_RULE)
+                                                         : more->items[i - trace->entry_count];
+        if (rule && rule->kind < KIND_END)
+            suppression_share(own, all, rule);
+    }
+    return own;
+}
+
+static json_t *values_of(json_t *object) {
+    json_t *list = json_array(), *item;
+    const char *key;
+    json_object_foreach (object, key, item)
+        json_array_append(list, item);
+    json_decref(object);
+    return list;
+}
+
+json_t *report_build(const struct traces *traces, const struct rules *more) {
     struct analysis analysis = {
         .symbols = symbols_open(), .findings = json_object(), .live = json_object()};
-    json_t *processes = json_array(), *notes = json_array();
+    json_t *processes = json_array(), *notes = json_array(), *suppressions = json_object();
     for (size_t i = 0; i < traces->count; i++) {
         analysis.trace = traces->items[i];
         analysis.process = describe_process(analysis.trace);
+        analysis.suppressions = suppressions_of(analysis.trace, more, suppressions);
         analyse_findings(&analysis);
         analyse_live_arrays(&analysis);
+        json_decref(analysis.suppressions);
         add_notes(notes, analysis.trace);
         json_array_append_new(processes, analysis.process);
     }
@@ -150,11 +183,15 @@ json_t *report_build(const struct traces *traces) {
             notes, json_sprintf("trace files that could not be read: %zu", traces->unreadable));
     symbols_add_notes(analysis.symbols, notes);
     symbols_close(analysis.symbols);
-    return json_pack("{si so so so so}", "version", 1, "processes", processes, "findings",
-                     worst_first(analysis.findings), "live", worst_first(analysis.live), "notes",
-                     notes);
+    return json_pack("{si so so so so so}", "version", 1, "processes", processes, "findings",
+                     worst_first(analysis.findings), "live", worst_first(analysis.live),
+                     "suppressions", values_of(suppressions), "notes", notes);
 }
 
-bool report_has_errors(const json_t *report) {
-    return json_array_size(json_object_get(report, "findings")) > 0;
+size_t report_count(const json_t *report, const char *field, const char *value) {
+    size_t index, count = 0;
+    json_t *finding;
+    json_array_foreach (json_object_get(report, "findings"), index, finding)
+        count += strcmp(text_at(finding, field), value) == 0;
+    return count;
 }

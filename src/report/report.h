@@ -1,11 +1,14 @@
 /* The report is built once, as the JSON that docs/report.md describes; text is drawn from that. */
 #pragma once
 
+#include "report/suppressions.h"
 #include "report/symbols.h"
 #include "report/traces.h"
 
-json_t *report_build(const struct traces *traces);
-bool report_has_errors(const json_t *report);
+/* `more` are suppressions beyond the traces' own, or NULL. */
+json_t *report_build(const struct traces *traces, const struct rules *more);
+/* How many findings have this value in a field. */
+size_t report_count(const json_t *report, const char *field, const char *value);
 /* Without `everything`, long stacks and long lists are cut short. */
 void report_print(FILE *out, const json_t *report, bool everything);
 
@@ -15,6 +18,7 @@ struct analysis {
     struct symbols *symbols;
     json_t *process;
     json_t *findings, *live; /* objects, keyed by what makes two of them equal */
+    json_t *suppressions;    /* those that apply to this trace */
 };
 
 void analyse_findings(const struct analysis *analysis);

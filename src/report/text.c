@@ -50,23 +50,61 @@ static void print_subject(const struct terminal *terminal, const json_t *item, b
                 text_at(item, "compared"));
 }
 
-static void print_stacks(const struct terminal *terminal, const json_t *item, const char *kind) {
+static bool has_text(const json_t *item, const char *key, const char *text) {
+    return text_at(item, key) && strcmp(text_at(item, key), text) == 0;
+}
+
+static const char *title_of_call(const json_t *item, int kind) {
+    if (kind == KIND_DOUBLE_FREE)
+        return "freed again at";
+    if (kind == KIND_USE_AFTER_FREE && !text_at(item, "cause"))
+        return "used at";
+    if (text_at(item, "op"))
+        return "op called at";
+    return kind == KIND_RACE ? (has_text(item, "cause", "free") ? "freed at" : "pointer taken at")
+           : kind == KIND_MEMORY_LIMIT ? "asked for at"
+                                       : "noticed at";
+}
+
+static const char *title_of_other(const json_t *item, int kind) {
+    if (kind == KIND_STALE_COPY)
+        return has_text(item, "cause", "copied") ? "copied at" : "device op called at";
+    return kind == KIND_RACE ? "the other thread's op called at" : "last handed out for writing at";
+}
+
+static void print_largest(const struct terminal *terminal, const json_t *arrays) {
+    size_t index;
+    json_t *array;
+    json_array_foreach (arrays, index, array) {
+        const json_t *frames = json_object_get(array, "created");
+        fputs(index ? "    " : "  the largest live arrays\n    ", terminal->out);
+        describe_bytes(terminal->out, count_at(array, "bytes"));
+        fprintf(terminal->out, "  array %" PRIu64, count_at(array, "array"));
+        print_type(terminal->out, array);
+        fputs(", made in ", terminal->out);
+        print_frame(terminal, json_array_get(frames, telling_frame(frames)), 0);
+        fputc('\n', terminal->out);
+    }
+}
+
+static void print_stacks(const struct terminal *terminal, const json_t *item, const char *name) {
     const json_t *stacks = json_object_get(item, "stacks");
     const json_t *at = json_object_get(stacks, "at"), *call = json_object_get(stacks, "call");
-    const json_t *freed = json_object_get(stacks, "freed");
-    bool twice = strcmp(kind, kind_name(KIND_DOUBLE_FREE)) == 0;
-    bool after_free = strcmp(kind, kind_name(KIND_USE_AFTER_FREE)) == 0;
+    const json_t *freed = json_object_get(stacks, "freed"), *shown = call ? call : at;
+    int kind = kind_named(name, strlen(name));
     fputc('\n', terminal->out);
-    print_stack(terminal, "stored at", at, call);
     print_stack(terminal,
-                twice               ? "freed again at"
-                : after_free && !at ? "used at"
-                                    : "op called at",
-                call, NULL);
-    print_stack(terminal, twice ? "first freed at" : "freed at", freed, call);
-    print_stack(terminal, "made at", json_object_get(stacks, "created"), call ? call : at);
-    if ((twice || after_free) && !freed)
+                kind == KIND_CRASH                 ? "crashed at"
+                : has_text(item, "access", "load") ? "loaded at"
+                                                   : "stored at",
+                at, call);
+    print_stack(terminal, title_of_call(item, kind), call, NULL);
+    print_stack(terminal, title_of_other(item, kind), json_object_get(stacks, "other"), shown);
+    print_stack(terminal, kind == KIND_DOUBLE_FREE ? "first freed at" : "freed at", freed, shown);
+    print_stack(terminal, "made at", json_object_get(stacks, "created"), shown);
+    if ((kind == KIND_DOUBLE_FREE || kind == KIND_USE_AFTER_FREE) && !freed)
         fputs("  it was freed too long ago for the trace to say where\n", terminal->out);
+    print_largest(terminal, json_object_get(item, "largest"));
     fputc('\n', terminal->out);
 }
 
@@ -78,7 +116,9 @@ static void print_item(const struct terminal *terminal, const json_t *item, bool
     FILE *out = terminal->out;
     const char *kind = kind_of(item), *severity = text_at(item, "severity");
     if (severity)
-        fprintf(out, "%s%s: %s%s", terminal->red, severity, kind, terminal->plain);
+        fprintf(out, "%s%s: %s%s",
+                has_text(item, "severity", "error") ? terminal->red : terminal->yellow, severity,
+                kind, terminal->plain);
     else
         fprintf(out, "%s%s%s", terminal->yellow, kind, terminal->plain);
     if (severity && strcmp(kind, kind_name(KIND_LEAK)) != 0 && count_at(item, "count") > 1) {
@@ -132,18 +172,43 @@ static void print_process(FILE *out, const json_t *process) {
     fputc('\n', out);
 }
 
+static void print_suppressions(const struct terminal *terminal, const json_t *suppressions) {
+    size_t index, unused = 0;
+    json_t *item;
+    json_array_foreach (suppressions, index, item) {
+        bool is_shown = count_at(item, "count") || terminal->everything;
+        unused += !is_shown;
+        if (!is_shown)
+            continue;
+        fprintf(terminal->out, "suppressed: %" PRIu64 " by %s:", count_at(item, "count"),
+                text_at(item, "kind"));
+        describe_text(terminal->out, text_at(item, "pattern"));
+        fputc('\n', terminal->out);
+    }
+    if (!unused)
+        return;
+    print_count(terminal->out, unused, "suppression");
+    fputs(" hid nothing; --all shows which\n", terminal->out);
+}
+
 static void print_summary(const struct terminal *terminal, const json_t *report) {
     FILE *out = terminal->out;
     const json_t *processes = json_object_get(report, "processes");
-    size_t index, errors = json_array_size(json_object_get(report, "findings"));
+    size_t index, errors = report_count(report, "severity", "error"),
+                  warnings = report_count(report, "severity", "warning");
     json_t *item;
     json_array_foreach (json_object_get(report, "notes"), index, item)
         fprintf(out, "%snote:%s %s\n", terminal->yellow, terminal->plain, json_string_value(item));
-    fprintf(out, "%sfunctrace: ", errors ? terminal->red : terminal->green);
+    print_suppressions(terminal, json_object_get(report, "suppressions"));
+    fprintf(out, "%sfunctrace: ",
+            errors     ? terminal->red
+            : warnings ? terminal->yellow
+                       : terminal->green);
     if (errors)
         print_count(out, errors, "error");
-    else
-        fputs("no findings", out);
+    fputs(errors && warnings ? ", " : errors || warnings ? "" : "no findings", out);
+    if (warnings)
+        print_count(out, warnings, "warning");
     fprintf(out, "%s\n", terminal->plain);
     json_array_foreach (processes, index, item)
         if (index < PROCESSES_SHOWN || terminal->everything)

@@ -35,7 +35,14 @@ static bool entry_is_sound(const struct entry *entry) {
         return size % 8 == 0 && size / 8 <= MAX_FRAMES;
     case ENTRY_FINDING:
         return size == sizeof(struct finding) &&
-               ((const struct finding *)payload)->site.kind < KIND_LEAK;
+               ((const struct finding *)payload)->site.kind < KIND_END &&
+               ((const struct finding *)payload)->site.kind != KIND_LEAK;
+    case ENTRY_RULE:
+        return size > sizeof(struct rule) && !payload[size - 1];
+    case ENTRY_LARGEST:
+        return size % sizeof(struct large_array) == 0;
+    case ENTRY_FREE_SITE:
+        return size == sizeof(struct free_site);
     default:
         return false;
     }
@@ -74,6 +81,7 @@ static void add_totals(struct thread_totals *sum, const struct thread_totals *pa
     sum->arrays_created += part->arrays_created;
     sum->ops_run += part->ops_run;
     sum->unguarded_inputs += part->unguarded_inputs;
+    sum->unguarded_copies += part->unguarded_copies;
     sum->uploads += part->uploads;
     sum->downloads += part->downloads;
     sum->peak_bytes = part->peak_bytes > sum->peak_bytes ? part->peak_bytes : sum->peak_bytes;

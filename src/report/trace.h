@@ -47,4 +47,8 @@ void trace_visit_records(const struct trace *trace,
 /* Each thread's events come in order, a block at a time. */
 void trace_visit_events(struct trace *trace,
                         void (*visit)(const struct event *event, void *context), void *context);
+static inline bool trace_is_running(const struct trace *trace) {
+    return trace->running && !(trace->header.flags & TRACE_CRASHED);
+}
+
 double trace_seconds(const struct trace *trace, uint64_t ticks);

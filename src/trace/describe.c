@@ -2,6 +2,8 @@
 
 #include "formulas/text.h"
 
+#include <strings.h>
+
 const char *event_name(unsigned kind) {
     static const char *const names[EVENT_END] = {
         "context", "create",   "view",  "free",   "release",  "label",    "read",   "write",
@@ -12,6 +14,21 @@ const char *event_name(unsigned kind) {
 const char *kind_name(unsigned kind) {
     static const char *const names[KIND_END] = {KIND_NAMES};
     return kind < KIND_END ? names[kind] : "unknown";
+}
+
+int kind_named(const char *name, size_t length) {
+    for (int kind = 0; kind < KIND_END; kind++)
+        if (strlen(kind_name(kind)) == length && strncasecmp(name, kind_name(kind), length) == 0)
+            return kind;
+    return -1;
+}
+
+const char *cause_name(unsigned cause) {
+    static const char *const names[CAUSE_END] = {
+        NULL,           "shape-record", "before",      "after",        "inside", "pointer",
+        "read",         "write",        "free",        "device-wrote", "copied", "host-limit",
+        "device-limit", "host-full",    "device-full", "injected"};
+    return cause < CAUSE_END ? names[cause] : NULL;
 }
 
 const char *level_name(unsigned level) {
@@ -57,8 +74,8 @@ void describe_bytes(FILE *out, uint64_t bytes) {
     fprintf(out, "%.1f %s", (double)bytes / (double)((uint64_t)1 << 10 * unit), units[unit - 1]);
 }
 
-static void describe_name(FILE *out, const struct glossary *glossary, const char *before,
-                          uint64_t number) {
+void describe_name(FILE *out, const struct glossary *glossary, const char *before,
+                   uint64_t number) {
     const char *name = glossary->find(glossary->context, number, ENTRY_NAME);
     if (!name)
         return;
@@ -120,73 +137,4 @@ void describe_event(FILE *out, const struct glossary *glossary, unsigned kind,
     default:
         break;
     }
-}
-
-static void describe_element(FILE *out, const struct layout *layout, int64_t element) {
-    int64_t index[FTR_MAX_RANK] = {0};
-    layout_index(layout, element, index);
-    fputs(SHAPE_TEXT((int)layout->rank, index), out);
-}
-
-static void describe_values(FILE *out, const struct finding *finding, ftr_dtype dtype) {
-    char before[ELEMENT_TEXT_SIZE], after[ELEMENT_TEXT_SIZE];
-    element_text(before, dtype, &finding->old_value);
-    element_text(after, dtype, &finding->new_value);
-    if (!(finding->knows & KNOWS_NEW))
-        fprintf(out, ", which held %s", before);
-    else if (finding->old_value == finding->new_value)
-        fprintf(out, ", which held %s before and after", before);
-    else
-        fprintf(out, ": %s became %s", before, after);
-    if (finding->changed > 1)
-        fprintf(out, " (%" PRId64 " elements changed)", finding->changed);
-}
-
-static void describe_mutation(FILE *out, const struct glossary *glossary,
-                              const struct finding *finding) {
-    const struct layout *layout = glossary->find(glossary->context, finding->layout, ENTRY_LAYOUT);
-    const struct finding_site *site = &finding->site;
-    if (site->op)
-        describe_name(out, glossary, "op ", site->op);
-    else
-        fputs(site->operand < 0 ? "code holding a read pointer" : "an op", out);
-    fputs(site->evidence == EVIDENCE_STORE ? " stored to " : " changed ", out);
-    if (layout && finding->knows & KNOWS_ELEMENT) {
-        fputs("element ", out);
-        describe_element(out, layout, finding->element);
-        fputs(" of ", out);
-    } else if (layout && finding->knows & KNOWS_BLOCK) {
-        fputs("something from element ", out);
-        describe_element(out, layout, finding->element);
-        fputs(" to ", out);
-        describe_element(out, layout, finding->last_element);
-        fputs(" of ", out);
-    } else if (finding->array) {
-        fputs("the buffer of ", out);
-    }
-    if (site->operand >= 0)
-        fprintf(out, "its input %" PRId32, site->operand);
-    else if (finding->array)
-        fprintf(out, "array %" PRIu64, finding->array);
-    else
-        fputs("read-only memory outside every array", out);
-    if (layout && finding->knows & KNOWS_OLD)
-        describe_values(out, finding, (ftr_dtype)layout->dtype);
-    if (finding->knows & KNOWS_OTHER_SUSPECT)
-        fputs("; or else another thread's op did, which had that input at the same time", out);
-}
-
-void describe_finding(FILE *out, const struct glossary *glossary, const struct finding *finding) {
-    if (finding->site.kind == KIND_INPUT_MUTATED) {
-        describe_mutation(out, glossary, finding);
-        return;
-    }
-    fprintf(out, "array %" PRIu64, finding->array);
-    if (finding->site.kind == KIND_DOUBLE_FREE) {
-        fputs(" was freed a second time", out);
-        return;
-    }
-    fputs(finding->site.evidence == EVIDENCE_STORE ? " was stored to" : " was used", out);
-    describe_name(out, glossary, " by op ", finding->site.op);
-    fputs(" after it was freed", out);
 }

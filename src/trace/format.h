@@ -9,8 +9,8 @@
 /* `functrace run` sets this to a number that marks the traces of its own run. */
 #define RUN_VARIABLE "FUNCTRACE_RUN_ID"
 
-/* Makes `functrace report -` wait for the process to end, and speak only if it ends abnormally. */
-#define POSTMORTEM_FLAG "postmortem"
+/* The verb through which the tracer asks the command what takes symbols to know. */
+#define ANSWER_VERB "answer"
 
 enum { TRACE_VERSION = 1, TRACE_PAGE = 4096 };
 enum { EXIT_FINDINGS = 23, EXIT_TOOL_FAILED = 125 };
@@ -20,19 +20,33 @@ enum level { LEVEL_OFF, LEVEL_LEAKS, LEVEL_TRACE, LEVEL_CHECK, LEVEL_FULL, LEVEL
 
 /* The worst first. */
 enum finding_kind {
+    KIND_CRASH,
     KIND_INPUT_MUTATED,
+    KIND_OUT_OF_BOUNDS,
     KIND_USE_AFTER_FREE,
     KIND_DOUBLE_FREE,
+    KIND_RACE,
+    KIND_STALE_COPY,
+    KIND_OVERLAP,
+    KIND_UNINITIALIZED_READ,
+    KIND_UNWRITTEN_OUTPUT,
+    KIND_MEMORY_LIMIT,
     KIND_LEAK,
+    KIND_NON_FINITE,
     KIND_END
 };
-#define KIND_NAMES "input-mutated", "use-after-free", "double-free", "leak"
+#define KIND_NAMES                                                                                 \
+    "crash", "input-mutated", "out-of-bounds", "use-after-free", "double-free", "race",            \
+        "stale-copy", "overlap", "uninitialized-read", "unwritten-output", "memory-limit", "leak", \
+        "non-finite"
 
 enum {
     TRACE_EXITED = 1 << 0,
     TRACE_FORKED = 1 << 1,
     TRACE_WRITE_FAILED = 1 << 2, /* the file could not grow, so part of the run is missing */
-    TRACE_TABLES_FULL = 1 << 3   /* later stacks, names and layouts are unknown */
+    TRACE_TABLES_FULL = 1 << 3,  /* later stacks, names and layouts are unknown */
+    TRACE_CRASHED = 1 << 4,      /* the process is ending by a signal, and reports for itself */
+    TRACE_NO_ARENA = 1 << 5      /* some buffers could not get guarded memory */
 };
 
 struct trace_header {
@@ -68,7 +82,17 @@ _Static_assert(sizeof(struct extent) == 128, "records follow on a cache line");
 
 /* ---- The journal: interned values and findings ---------------------------------------------*/
 
-enum entry_kind { ENTRY_NAME = 1, ENTRY_LAYOUT, ENTRY_MODULE, ENTRY_STACK, ENTRY_FINDING };
+enum entry_kind {
+    ENTRY_NAME = 1,
+    ENTRY_LAYOUT,
+    ENTRY_MODULE,
+    ENTRY_STACK,
+    ENTRY_FINDING,
+    ENTRY_RULE,
+    ENTRY_LARGEST,
+    ENTRY_FREE_SITE,
+    ENTRY_END
+};
 
 /* The payload follows, padded to 8 bytes. Entries are numbered from 1 in file order. */
 struct entry {
@@ -107,15 +131,57 @@ enum evidence {
     EVIDENCE_STORE, /* `at` is the instruction */
     EVIDENCE_HOST_COMPARED,
     EVIDENCE_DEVICE_COMPARED,
-    EVIDENCE_CALL /* `at` is where a kernel asked the library to write */
+    EVIDENCE_CALL, /* `at` is where a kernel asked the library to write */
+    EVIDENCE_LOAD, /* `at` is the instruction */
+    EVIDENCE_FAULT /* the same */
 };
-enum { KNOWS_ELEMENT = 1, KNOWS_BLOCK = 2, KNOWS_OLD = 4, KNOWS_NEW = 8, KNOWS_OTHER_SUSPECT = 16 };
 
-/* Findings that agree in all of this are one finding. */
+/* Tells apart the ways in which one kind of finding comes about. */
+enum cause {
+    CAUSE_NONE,
+    CAUSE_SHAPE_RECORD, /* input-mutated */
+    CAUSE_BEFORE,       /* out-of-bounds, and a crash: where, from the buffer */
+    CAUSE_AFTER,
+    CAUSE_INSIDE,
+    CAUSE_POINTER, /* use-after-free, other than of an id */
+    CAUSE_READ,    /* race: what the later call does */
+    CAUSE_WRITE,
+    CAUSE_FREE,
+    CAUSE_DEVICE_WROTE, /* stale-copy */
+    CAUSE_COPIED,
+    CAUSE_HOST_LIMIT, /* memory-limit */
+    CAUSE_DEVICE_LIMIT,
+    CAUSE_HOST_FULL,
+    CAUSE_DEVICE_FULL,
+    CAUSE_INJECTED,
+    CAUSE_END
+};
+
+enum {
+    KNOWS_ELEMENT = 1,
+    KNOWS_BLOCK = 2,
+    KNOWS_OLD = 4,
+    KNOWS_NEW = 8,
+    KNOWS_OTHER_SUSPECT = 16,
+    KNOWS_OTHER_WRITES = 32, /* race: the earlier call writes */
+    KNOWS_FILL = 64,         /* non-finite: the value is what the output was filled with */
+    KNOWS_ADDRESS = 128,     /* crash */
+    KNOWS_ELSEWHERE = 256,   /* crash: the op is another thread's */
+    KNOWS_HANDLER = 512      /* crash: the program's own handler has it, and may yet recover */
+};
+
+/* An operand is an input's index, an output's index plus OPERAND_OUTPUT, or this. */
+enum { NO_OPERAND = -1, OPERAND_OUTPUT = 1 << 16 };
+
+/* Findings that agree in all of this are one finding. The `other` fields are of a second party:
+ * the earlier call of a race, the device op, the last writer, or the operand that overlaps. */
 struct finding_site {
-    uint32_t kind, evidence, op;
-    int32_t operand; /* or -1 */
-    uint32_t at, call, created, freed;
+    uint32_t kind, evidence, cause;
+    uint32_t is_warning;
+    uint32_t op, other_op;
+    int32_t operand, other_operand;
+    uint32_t at, call, created, freed, other;
+    uint32_t named_by; /* the suppression that matches the op or the label */
 };
 
 /* The details are the first occurrence's. */
@@ -124,10 +190,41 @@ struct finding {
     struct finding_site site;
     uint64_t array, bytes;
     uint32_t layout, label, scope, step, thread, knows;
-    /* Elements are numbered row-major, with a broadcast axis counted as size 1. */
+    /* Elements are numbered row-major, with a broadcast axis counted as size 1. For out-of-bounds,
+     * `element` is the distance from the first one in memory. */
     int64_t element, last_element;
-    int64_t changed; /* how many, or 0 if unknown */
+    int64_t changed; /* how many elements, or 0 if unknown */
     uint64_t old_value, new_value;
+    union {
+        struct {
+            uint64_t address, distance, signal;
+        } crash;
+        struct {
+            uint64_t limit, in_use, largest; /* an entry */
+        } memory;
+        uint64_t other_thread;
+    };
+    uint64_t hidden_by; /* a suppression */
+};
+
+/* A suppression or, with this kind, a pattern that chooses free sites for the delete guards. */
+enum { RULE_FREE_SITE = 255 };
+
+struct rule {
+    uint32_t kind;
+    char pattern[];
+};
+
+/* An ENTRY_LARGEST is a list of these. */
+struct large_array {
+    uint64_t array, bytes;
+    uint32_t layout, label, created, op;
+};
+
+/* Where arrays from one place are freed. The number is the same in each run of the same build. */
+struct free_site {
+    uint64_t number, array;
+    uint32_t created, freed, layout, label;
 };
 
 /* ---- Events --------------------------------------------------------------------------------*/
@@ -166,7 +263,7 @@ struct thread_totals {
     uint64_t arrays_created, ops_run, unguarded_inputs, uploads, downloads;
     int64_t held_bytes; /* its share of live_bytes */
     int64_t peak_bytes;
-    uint64_t padding;
+    uint64_t unguarded_copies;
 };
 
 enum { BLOCK_EXTENT_SIZE = 64 << 10 };

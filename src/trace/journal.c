@@ -22,7 +22,7 @@ struct interned {
 
 pthread_mutex_t journal_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct extent *tail;
-static struct interned *tables[ENTRY_FINDING];
+static struct interned *tables[ENTRY_END];
 static const void **pages[MAX_ENTRIES / PAGE_ENTRIES];
 static uint32_t entry_count;
 static _Atomic size_t spent;

@@ -37,7 +37,7 @@ static bool parse_checks(const char *value, void *field) {
     unsigned on = 0, off = 0;
     for (size_t length; (length = next_word(&value)); value += length) {
         size_t sign = *value == '+' || *value == '-';
-        int kind = find_word(value + sign, length - sign, (const char *[]){KIND_NAMES}, KIND_END);
+        int kind = kind_named(value + sign, length - sign);
         if (kind < 0)
             return false;
         *(*value == '-' ? &off : &on) |= 1U << kind;
@@ -70,16 +70,50 @@ static bool parse_switch(const char *value, void *field) {
     return setting >= 0;
 }
 
-static bool parse_size(const char *value, void *field) {
+static bool parse_severity(const char *value, void *field) {
+    int severity = find_word(value, strlen(value), (const char *[]){"warning", "error"}, 2);
+    if (severity >= 0)
+        *(bool *)field = severity;
+    return severity >= 0;
+}
+
+/* `units` is how many of "", K, M and G are allowed. */
+static bool parse_number(const char *value, int units, uint64_t least, uint64_t *field) {
     char *unit;
     errno = 0;
-    uint64_t size = strtoull(value, &unit, 10);
-    int power = find_word(unit, strlen(unit), (const char *[]){"", "K", "M", "G"}, 4);
+    uint64_t number = strtoull(value, &unit, 10);
+    int power = find_word(unit, strlen(unit), (const char *[]){"", "K", "M", "G"}, units);
     if (!isdigit((unsigned char)*value) || errno || power < 0 ||
-        __builtin_mul_overflow(size, (uint64_t)1 << 10 * power, &size) || size < BLOCK_EXTENT_SIZE)
+        __builtin_mul_overflow(number, (uint64_t)1 << 10 * power, &number) || number < least)
         return false;
-    *(uint64_t *)field = size;
+    *field = number;
     return true;
+}
+
+static bool parse_size(const char *value, void *field) {
+    return parse_number(value, 4, 0, field);
+}
+
+static bool parse_trace_limit(const char *value, void *field) {
+    return parse_number(value, 4, BLOCK_EXTENT_SIZE, field);
+}
+
+static bool parse_limit(const char *value, void *field) {
+    return parse_number(*value ? value : "0", 4, *value != '\0', field);
+}
+
+static bool parse_ordinal(const char *value, void *field) {
+    return parse_number(*value ? value : "0", 1, *value != '\0', field);
+}
+
+static char complaint[RULES_ERROR_SIZE]; /* what a parser has to add about a bad value */
+
+static bool parse_suppressions(const char *value, void *field) {
+    return rules_read_suppressions(field, value, complaint);
+}
+
+static bool parse_sites(const char *value, void *field) {
+    return rules_parse_sites(field, value, complaint);
 }
 
 /* Made absolute now, because the program may change directory before it makes an array. */
@@ -92,6 +126,11 @@ static bool parse_folder(const char *value, void *field) {
     return true;
 }
 
+#define KIND_LIST                                                                                  \
+    "crash, input-mutated, out-of-bounds, use-after-free, double-free, race, stale-copy, "         \
+    "overlap, uninitialized-read, unwritten-output, memory-limit, leak and non-finite"
+#define BYTES "bytes, with an optional K, M or G"
+
 static const struct row {
     ftr_option option;
     bool (*parse)(const char *value, void *field);
@@ -101,19 +140,26 @@ static const struct row {
       "How much is recorded and checked."},
      parse_level,
      &options.level},
-    {{"checks", "FUNCTRACE_CHECKS",
-      "a list of +KIND and -KIND, for input-mutated, use-after-free, double-free and leak", "",
+    {{"checks", "FUNCTRACE_CHECKS", "a list of +KIND and -KIND, for " KIND_LIST, "",
       "Turns single checks on or off, whatever the level."},
      parse_checks,
      &options},
+    {{"suppressions", "FUNCTRACE_SUPPRESSIONS", "a file of KIND:PATTERN lines", "",
+      "Hides the findings that match, and counts them."},
+     parse_suppressions,
+     &options.suppressions},
+    {{"non-finite", "FUNCTRACE_NON_FINITE", "warning or error", "warning",
+      "What the first NaN or infinity counts as."},
+     parse_severity,
+     &options.non_finite_is_error},
     {{"output", "FUNCTRACE_OUTPUT", "a folder", "",
       "Keeps a trace for each process there. Without it the report goes to standard error at "
       "exit."},
      parse_folder,
      options.output},
-    {{"trace-limit", "FUNCTRACE_TRACE_LIMIT", "64K or more bytes, with an optional K, M or G",
-      "256M", "The room for events in a kept trace. Past it the oldest go."},
-     parse_size,
+    {{"trace-limit", "FUNCTRACE_TRACE_LIMIT", "64K or more " BYTES, "256M",
+      "The room for events in a kept trace. Past it the oldest go."},
+     parse_trace_limit,
      &options.trace_limit},
     {{"log", "FUNCTRACE_LOG", "a list of arrays, ops, shapes and stacks", "",
       "Prints these to standard error as they happen."},
@@ -123,6 +169,22 @@ static const struct row {
       "Reports and aborts at the first error, for a debugger or a core file."},
      parse_switch,
      &options.halt},
+    {{"quarantine", "FUNCTRACE_QUARANTINE", BYTES, "64M",
+      "How much must be freed after a buffer before it is reused, at level full."},
+     parse_size,
+     &options.quarantine},
+    {{"host-limit", "FUNCTRACE_HOST_LIMIT", "1 or more " BYTES, "",
+      "Fails an allocation that would take the arrays' host memory past this."},
+     parse_limit,
+     &options.host_limit},
+    {{"device-limit", "FUNCTRACE_DEVICE_LIMIT", "1 or more " BYTES, "",
+      "The same for device memory."},
+     parse_limit,
+     &options.device_limit},
+    {{"fail-allocation", "FUNCTRACE_FAIL_ALLOCATION", "a number from 1", "",
+      "Fails that allocation of a buffer, counting those on the host and on devices."},
+     parse_ordinal,
+     &options.fail_allocation},
     {{"delete-primary", "FUNCTRACE_DELETE_PRIMARY", "0 or 1", "1",
       "With 0, the host memory of a freed array is never reused."},
      parse_switch,
@@ -130,11 +192,16 @@ static const struct row {
     {{"delete-special", "FUNCTRACE_DELETE_SPECIAL", "0 or 1", "1",
       "With 0, the device memory of a freed array is never reused."},
      parse_switch,
-     &options.settings.delete_special},
+     &options.delete_special},
     {{"delete-shape-info", "FUNCTRACE_DELETE_SHAPE_INFO", "0 or 1", "1",
       "With 0, shape records are never freed."},
      parse_switch,
-     &options.settings.delete_shape_info},
+     &options.delete_shape_info},
+    {{"delete-sites", "FUNCTRACE_DELETE_SITES",
+      "a list of patterns, and of sites' numbers and ranges", "",
+      "Limits the delete guards to the frees that match, and poisons what the others free."},
+     parse_sites,
+     &options.delete_sites},
 };
 enum { OPTION_COUNT = sizeof table / sizeof *table };
 
@@ -143,10 +210,11 @@ const ftr_option *ftr_option_at(int index) {
 }
 
 static ftr_status set_row(const struct row *row, const char *name, const char *value) {
+    *complaint = '\0';
     if (row->parse(*value ? value : row->option.preset, row->field))
         return FTR_OK;
-    return ftr_fail(FTR_INVALID_ARGUMENT, "%s cannot be \"%.200s\": it takes %s", name, value,
-                    row->option.values);
+    return ftr_fail(FTR_INVALID_ARGUMENT, "%s cannot be \"%.200s\": %s%sit takes %s", name, value,
+                    complaint, *complaint ? "; " : "", row->option.values);
 }
 
 ftr_status ftr_option_set(const char *name, const char *value) {
@@ -188,19 +256,42 @@ void options_read_environment(void) {
     warn_of_unknown_variables();
 }
 
+static unsigned first_level(enum finding_kind kind) {
+    switch (kind) {
+    case KIND_CRASH:
+    case KIND_MEMORY_LIMIT:
+    case KIND_LEAK:
+        return LEVEL_LEAKS;
+    case KIND_USE_AFTER_FREE:
+    case KIND_DOUBLE_FREE:
+        return LEVEL_TRACE;
+    case KIND_UNINITIALIZED_READ:
+    case KIND_UNWRITTEN_OUTPUT:
+    case KIND_NON_FINITE:
+        return LEVEL_FULL;
+    default:
+        return LEVEL_CHECK;
+    }
+}
+
 void options_freeze(void) {
-    static const unsigned first_level[KIND_END] = {[KIND_INPUT_MUTATED] = LEVEL_CHECK,
-                                                   [KIND_USE_AFTER_FREE] = LEVEL_TRACE,
-                                                   [KIND_DOUBLE_FREE] = LEVEL_TRACE,
-                                                   [KIND_LEAK] = LEVEL_LEAKS};
     frozen = true;
     for (int kind = 0; kind < KIND_END; kind++)
-        options.checks |= (unsigned)(options.level >= first_level[kind]) << kind;
+        options.checks |= (unsigned)(options.level >= first_level(kind)) << kind;
     options.checks = (options.checks | options.checks_on) & ~options.checks_off;
+    options.keep = !options.delete_primary * KEEP_PRIMARY | !options.delete_special * KEEP_SPECIAL |
+                   !options.delete_shape_info * KEEP_SHAPE;
+    if (options.delete_sites.count && !options.keep)
+        options.keep = KEEP_ALL;
     options.events = options.level >= LEVEL_TRACE || options.log;
-    options.free_stacks =
-        options.events || check_is_on(KIND_USE_AFTER_FREE) || check_is_on(KIND_DOUBLE_FREE);
-    options.guard = check_is_on(KIND_INPUT_MUTATED);
-    options.compare = options.guard && options.level == LEVEL_FULL;
-    options.settings.recording = options.level > LEVEL_OFF || options.checks || options.events;
+    options.free_stacks = options.events || options.delete_sites.count ||
+                          check_is_on(KIND_USE_AFTER_FREE) || check_is_on(KIND_DOUBLE_FREE);
+    options.thorough = options.level == LEVEL_FULL;
+    options.guard = check_is_on(KIND_INPUT_MUTATED) || check_is_on(KIND_OUT_OF_BOUNDS) ||
+                    check_is_on(KIND_STALE_COPY) ||
+                    (options.thorough && check_is_on(KIND_USE_AFTER_FREE));
+    options.inspect = options.guard || check_is_on(KIND_RACE) ||
+                      check_is_on(KIND_UNINITIALIZED_READ) || check_is_on(KIND_UNWRITTEN_OUTPUT) ||
+                      check_is_on(KIND_NON_FINITE);
+    options.settings.recording = options.level > LEVEL_OFF || options.checks || options.free_stacks;
 }

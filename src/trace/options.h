@@ -1,25 +1,34 @@
 /* The options, and what follows from them. Constant once the tracer has started. */
 #pragma once
 
-#include "trace/format.h"
+#include "trace/rules.h"
 
 #include <limits.h>
 
 enum { LOG_ARRAYS = 1, LOG_OPS = 2, LOG_SHAPES = 4, LOG_STACKS = 8 };
 
+/* The delete guards. */
+enum { KEEP_PRIMARY = 1, KEEP_SPECIAL = 2, KEEP_SHAPE = 4, KEEP_ALL = 7 };
+
 struct options {
     unsigned level;
     unsigned checks_on, checks_off; /* bits of finding_kind */
     unsigned log;
-    bool halt, delete_primary;
+    bool halt, non_finite_is_error;
+    bool delete_primary, delete_special, delete_shape_info;
     ftr_hook_settings settings;
-    uint64_t trace_limit;
-    uint64_t run; /* 0 unless under `functrace run` */
+    uint64_t trace_limit, quarantine;
+    uint64_t host_limit, device_limit, fail_allocation; /* 0 for none */
+    uint64_t run;                                       /* 0 unless under `functrace run` */
 
     /* Set by options_freeze. */
-    unsigned checks;
-    bool events, free_stacks, guard, compare;
+    unsigned checks, keep;
+    bool events, free_stacks;
+    bool guard;    /* buffers come from the arena */
+    bool inspect;  /* some check looks at the operands of ops */
+    bool thorough; /* level full: those checks may read and fill the data */
 
+    struct rules suppressions, delete_sites;
     char output[PATH_MAX];
 };
 

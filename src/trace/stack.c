@@ -304,6 +304,20 @@ uint32_t stack_capture_fault(const ucontext_t *context) {
     return stack;
 }
 
+uint32_t stack_outwards_of(uint32_t stack, uintptr_t return_address) {
+    const uint64_t *stored = journal_find(stack);
+    size_t count = stored ? journal_payload_size(stored) / sizeof *stored : 0, first = 0;
+    uint64_t wanted = frame_at(module_find_known(return_address - 1, NULL), return_address - 1);
+    while (first < count && stored[first] != wanted)
+        first++;
+    if (first == count) /* then leave out only the tracer's own frames */
+        for (first = 0; first < count && frame_module(stored[first]) == frame_module(stored[0]);)
+            first++;
+    return first < count
+               ? journal_intern(ENTRY_STACK, stored + first, (count - first) * sizeof *stored)
+               : 0;
+}
+
 int ftr_stack_frames(uint32_t stack, ftr_frame *result, int capacity) {
     const uint64_t *stored = journal_glossary.find(NULL, stack, ENTRY_STACK);
     int count = 0;

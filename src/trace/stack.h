@@ -14,6 +14,8 @@ void stack_hide_module(const void *address);
 uint32_t stack_capture(const void *frame_address);
 /* The stack that a signal interrupted. */
 uint32_t stack_capture_fault(const ucontext_t *context);
+/* The part of a stack from the frame that resumes at an address. */
+uint32_t stack_outwards_of(uint32_t stack, uintptr_t return_address);
 /* A line for each frame, with no symbols. */
 void stack_print_offsets(FILE *out, uint32_t stack);
 

@@ -51,6 +51,7 @@ struct thread *thread_get(void) {
     thread->id = (uint32_t)gettid();
     thread->scope = thread->scope_length = 0;
     thread->scope_depth = 0;
+    thread->entered = false;
     thread->context_stale = true;
     pthread_setspecific(exit_key, thread);
     this_thread = thread;

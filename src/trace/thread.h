@@ -12,10 +12,15 @@ struct thread {
     uint32_t id, scope;
     uint32_t context_step; /* as the block last stated it */
     bool context_stale;
+    bool entered; /* it has a block, and its present thread has been through a hook */
 
     /* Owned by src/check. */
     struct block_cache *blocks;
     struct call_stack *_Atomic calls;
+    void *signal_stack;
+    uint64_t shield_changes; /* as of its last fault */
+    ftr_status verdict;      /* of the last error finding, for a hook that has cleared it */
+    uint32_t release_stack;  /* where the buffer that it is releasing goes */
 
     int scope_depth;
     uint32_t scope_length;

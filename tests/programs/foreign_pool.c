@@ -36,7 +36,7 @@ static ftr_status increment(ftr_hook_entry *x, ftr_hook_entry *y) {
     double *in = operands[0].data, *out = operands[1].data;
     for (int i = 0; i < LENGTH; i++)
         out[i] = faulty && i == 3 ? ++in[i] : in[i] + 1;
-    return ftr_hook_op_end();
+    return ftr_hook_op_end(true);
 }
 
 int main(int argc, char **argv) {

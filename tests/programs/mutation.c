@@ -23,7 +23,8 @@ static ftr_array apply(const char *name, const ftr_array *in, int count) {
 }
 
 static void add_op(ftr_kernel kernel, int inputs) {
-    ftr_op op = {.name = "suspect", .inputs = inputs, .outputs = 1, .cpu = kernel};
+    ftr_op op = {
+        .name = "suspect", .inputs = inputs, .outputs = 1, .partial_outputs = 1, .cpu = kernel};
     EXPECT(ftr_op_register(&op) == FTR_OK);
 }
 
@@ -170,7 +171,12 @@ static void negative_zero(void) {
 }
 
 static void on_sim(void) {
-    ftr_op op = {.name = "suspect", .inputs = 1, .outputs = 1, .cpu = flip_zero, .sim = store_one};
+    ftr_op op = {.name = "suspect",
+                 .inputs = 1,
+                 .outputs = 1,
+                 .partial_outputs = 1,
+                 .cpu = flip_zero,
+                 .sim = store_one};
     EXPECT(ftr_op_register(&op) == FTR_OK && ftr_device_use("sim") == FTR_OK);
     ftr_array x = ftr_abs(matrix());
     apply("suspect", &x, 1);
@@ -207,7 +213,8 @@ static ftr_status call_suspect(const ftr_call *call) {
 }
 
 static void inside_an_innocent_op(void) {
-    ftr_op op = {.name = "innocent", .inputs = 1, .outputs = 1, .cpu = call_suspect};
+    ftr_op op = {
+        .name = "innocent", .inputs = 1, .outputs = 1, .partial_outputs = 1, .cpu = call_suspect};
     EXPECT(ftr_op_register(&op) == FTR_OK);
     add_op(store_one, 1);
     ftr_array x = matrix();
@@ -241,7 +248,8 @@ static void *keep_calling(void *input) {
 
 /* The innocent threads' inputs share a page with the one that traps. */
 static void beside_innocent_threads(void) {
-    ftr_op op = {.name = "innocent", .inputs = 1, .outputs = 1, .cpu = only_read};
+    ftr_op op = {
+        .name = "innocent", .inputs = 1, .outputs = 1, .partial_outputs = 1, .cpu = only_read};
     EXPECT(ftr_op_register(&op) == FTR_OK);
     add_op(store_one, 1);
     ftr_array inputs[3] = {matrix(), matrix(), matrix()};
@@ -283,7 +291,11 @@ static ftr_status store_from_a_worker(const ftr_call *call) {
 }
 
 static void sharing_an_input(void) {
-    ftr_op op = {.name = "innocent", .inputs = 1, .outputs = 1, .cpu = wait_out_the_store};
+    ftr_op op = {.name = "innocent",
+                 .inputs = 1,
+                 .outputs = 1,
+                 .partial_outputs = 1,
+                 .cpu = wait_out_the_store};
     EXPECT(ftr_op_register(&op) == FTR_OK);
     float memory = 1;
     shared_input = *argument ? ftr_array_wrap(&memory, FTR_F32, 0, NULL) : matrix();
@@ -305,7 +317,8 @@ static ftr_status store_then_call(const ftr_call *call) {
 static void two_ops_on_two_halves(void) {
     float memory[4][8] = {{0}};
     ftr_array whole = ftr_array_wrap(memory, FTR_F32, SIZES(4, 8));
-    ftr_op op = {.name = "outer", .inputs = 1, .outputs = 1, .cpu = store_then_call};
+    ftr_op op = {
+        .name = "outer", .inputs = 1, .outputs = 1, .partial_outputs = 1, .cpu = store_then_call};
     EXPECT(ftr_op_register(&op) == FTR_OK);
     add_op(store_one, 1);
     other_half = ftr_array_slice(whole, 0, 2, 4, 1);
@@ -390,6 +403,8 @@ int main(int argc, char **argv) {
         return 2;
     if (!starts_itself)
         ftr_workspace_open();
+    for (int i = 0; i < 600 && !starts_itself; i++) /* the first small arrays get a page each */
+        ftr_array_new(FTR_F32, SIZES(1));
     int status = play(scenarios, argc, argv);
     ftr_workspace_close();
     return status;

@@ -117,6 +117,7 @@ def test_a_killed_process_has_live_arrays_and_no_leaks(product):
 )
 def test_delete_guards(product, level, memory, variable):
     def run(**env):
+        env["FUNCTRACE_QUARANTINE"] = 0
         asan = "detect_leaks=0:quarantine_size_mb=0:thread_local_quarantine_size_kb=0"
         result = product.alone(
             "lifetimes", "guards", "correct", memory, FUNCTRACE=level, ASAN_OPTIONS=asan, **env

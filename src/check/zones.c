@@ -1,0 +1,227 @@
+#include "check/zones.h"
+
+#include "check/patterns.h"
+#include "check/peers.h"
+#include "check/race.h"
+#include "trace/findings.h"
+
+enum { RECENT_OVERRUNS = 16, OVERRUN_REACH = 256 << 10 };
+
+/* Where damage went on past the outer edge of a zone: after a buffer, and before one. */
+static const char *_Atomic overruns[2][RECENT_OVERRUNS];
+static _Atomic unsigned overrun_count;
+
+/* Wider for a larger buffer, but never enough to show in the time of an op on it. */
+static size_t zone_size(uint64_t bytes) {
+    uint64_t size = bytes / 1024 / 32 * 32;
+    return size < arena_small_margin ? arena_small_margin
+           : size < LARGE_MARGIN     ? size
+                                     : LARGE_MARGIN;
+}
+
+/* It differs between buffers, or a copy of one element too many would go unseen. As floats its
+ * elements are small and of like size, so that adding or scaling changes them. */
+static uint64_t zone_pattern(const struct guarded *buffer) {
+    uint64_t random = (uintptr_t)buffer->start * 0x9E3779B97F4A7C15U;
+    random ^= random >> 32;
+    bool is_float = buffer->layout && dtype_is_float((ftr_dtype)buffer->layout->dtype);
+    return is_float ? (random & 0x007F007F007F007F) | 0xA580A580A580A580
+                    : random | 0x8080808080808080;
+}
+
+static char *zone_start(const struct guarded *buffer, bool before) {
+    return before ? buffer->start - zone_size(buffer->bytes) : buffer->start + buffer->bytes;
+}
+
+static const char *outer_byte(const struct guarded *buffer, bool before) {
+    return zone_start(buffer, before) + (before ? 0 : zone_size(buffer->bytes) - 1);
+}
+
+/* The narrowest zones are the common case, and are worth code without a call or a loop. */
+typedef uint64_t __attribute__((vector_size(32), aligned(1), may_alias)) narrow_zone;
+
+UNSEEN_BY_SANITIZERS void zones_paint(const struct guarded *buffer) {
+    uint64_t pattern = zone_pattern(buffer);
+    size_t size = zone_size(buffer->bytes);
+    char *before = buffer->start - size, *after = buffer->start + buffer->bytes;
+    peers_look_away();
+    if (size == sizeof(narrow_zone)) {
+        *(narrow_zone *)before = (narrow_zone){0} + pattern;
+        *(narrow_zone *)after = (narrow_zone){0} + pattern_from(after, pattern);
+    } else {
+        pattern_fill(before, size, pattern);
+        pattern_fill(after, size, pattern);
+    }
+    peers_look_back();
+}
+
+UNSEEN_BY_SANITIZERS bool zones_are_intact(const struct guarded *buffer) {
+    uint64_t pattern = zone_pattern(buffer);
+    size_t size = zone_size(buffer->bytes);
+    const char *before = buffer->start - size, *after = buffer->start + buffer->bytes;
+    bool intact;
+    peers_look_away();
+    if (size == sizeof(narrow_zone)) {
+        narrow_zone changes = (*(const narrow_zone *)before ^ pattern) |
+                              (*(const narrow_zone *)after ^ pattern_from(after, pattern));
+        intact = !(changes[0] | changes[1] | changes[2] | changes[3]);
+    } else {
+        intact =
+            pattern_is_intact(before, size, pattern) && pattern_is_intact(after, size, pattern);
+    }
+    peers_look_back();
+    return intact;
+}
+
+static bool is_damaged_to_the_edge(const struct guarded *buffer, bool before) {
+    return !pattern_holds_at(outer_byte(buffer, before) - (before ? 0 : 3), 4,
+                             zone_pattern(buffer));
+}
+
+bool zones_were_overrun(const struct guarded *buffer) {
+    for (int before = 0; before < 2; before++) {
+        for (int i = 0; i < RECENT_OVERRUNS && is_damaged_to_the_edge(buffer, before); i++) {
+            uintptr_t from = (uintptr_t)overruns[!before][i];
+            uintptr_t edge = (uintptr_t)outer_byte(buffer, before);
+            if ((before ? edge - from : from - edge) < OVERRUN_REACH)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* False if the zone is intact. The element is the damaged one nearest the buffer. */
+static bool describe_damage(const struct guarded *buffer, bool before, const char *first,
+                            struct finding *finding) {
+    const struct layout *layout = journal_find(finding->layout);
+    size_t step = layout ? (size_t)element_size(layout) : 1;
+    const char *start = zone_start(buffer, before);
+    struct tally damage = {0};
+    for (const char *at = start; at + step <= start + zone_size(buffer->bytes); at += step)
+        if (!pattern_holds_at(at, step, zone_pattern(buffer)))
+            tally_add(&damage, at - first);
+    if (!damage.count)
+        return false;
+    int64_t nearest = before ? damage.highest : damage.lowest;
+    finding->site.cause = before ? CAUSE_BEFORE : CAUSE_AFTER;
+    finding->knows |= KNOWS_NEW;
+    finding_set_stray(finding, layout, nearest);
+    peers_copy_unseen(&finding->new_value, first + nearest, step);
+    if (is_damaged_to_the_edge(buffer, before)) /* so the count is not known */
+        overruns[before][overrun_count++ % RECENT_OVERRUNS] = outer_byte(buffer, before);
+    else if (layout)
+        finding->changed = damage.count;
+    return true;
+}
+
+bool zones_report(struct thread *thread, struct call *call, const struct guarded *buffer,
+                  const struct finding *model, const char *first) {
+    peers_look_away();
+    bool is_own = !zones_were_overrun(buffer);
+    for (int before = 0; is_own && before < 2; before++) {
+        struct finding finding;
+        finding_copy(&finding, model);
+        if (describe_damage(buffer, before, first, &finding))
+            finding_announce(thread, call, &finding);
+    }
+    zones_paint(buffer);
+    peers_look_back();
+    return is_own;
+}
+
+static void report_unattributed(struct thread *thread, struct call *call,
+                                const struct record *owner, const struct guarded *buffer,
+                                uint32_t stack) {
+    struct finding finding;
+    finding_begin(&finding, KIND_OUT_OF_BOUNDS, thread, owner);
+    finding.site.call = stack;
+    if (call && owner->created == call->stack && call == innermost_call(thread) && owner->op &&
+        !(owner->state & STATE_LIVE))
+        finding_set_call(&finding, call); /* one of its temporaries */
+    else
+        finding.site.other = owner->written_at;
+    zones_report(thread, call, buffer, &finding, buffer->start + owner->entry.offset);
+}
+
+void zones_check(struct thread *thread, const struct record *owner, char *start, uint32_t stack) {
+    struct guarded buffer = guarded_at(owner, start);
+    if (UNLIKELY(!zones_are_intact(&buffer)))
+        report_unattributed(thread, innermost_call(thread), owner, &buffer, stack);
+}
+
+/* Zones under a shield wait for the buffer's next write or its free. */
+static bool host_has_zones(const struct record *owner) {
+    return record_flags(owner) & RECORD_IN_ARENA && !has_history(owner, HISTORY_STALE);
+}
+
+/* A built-in op may still be in the device's queue, unless the data checks have waited for it. */
+static bool has_zones(const struct call *call, const struct operand *operand) {
+    if (!is_on_device(call))
+        return host_has_zones(owner_of(operand->record));
+    return call->device.wait && (call->reads_data || !call->keeps_no_pointers) &&
+           arena_resolve(block_of(operand), &(struct arena_address){0});
+}
+
+void zones_check_before(struct thread *thread, struct call *call) {
+    for (const struct operand *at = call->operands; at < call->operands + call->operand_count;
+         at++) {
+        const struct record *owner = owner_of(at->record);
+        if (at->use & FTR_HOOK_FRESH || !has_history(owner, HISTORY_EXPOSED) ||
+            is_on_device(call) || !host_has_zones(owner))
+            continue;
+        struct guarded buffer = guarded_at(owner, owner->entry.host);
+        if (UNLIKELY(!zones_are_intact(&buffer)) && !has_other_writers(call, owner))
+            report_unattributed(thread, call, owner, &buffer, call->stack);
+    }
+}
+
+/* Of several ops that write one buffer, a user's whose view reaches a damaged end is blamed. */
+static bool is_a_suspect(const struct call *call, const struct operand *operand,
+                         const struct guarded *buffer) {
+    const struct layout *layout = operand->layout;
+    if (call->keeps_no_pointers || !layout)
+        return !call->keeps_no_pointers;
+    bool before = !pattern_is_intact(zone_start(buffer, true), zone_size(buffer->bytes),
+                                     zone_pattern(buffer));
+    return before ? operand->first + layout->low == buffer->start
+                  : operand->first + layout->high == buffer->start + buffer->bytes;
+}
+
+static bool has_trapped(const struct call *call, const struct operand *operand) {
+    for (int i = 0; call->status != FTR_OK && i < call->count; i++)
+        if (call->inputs[i].trapped && call->inputs[i].operand == operand->number)
+            return true;
+    return false;
+}
+
+void zones_check_after(struct thread *thread, struct call *call) {
+    for (const struct operand *at = call->operands; at < call->operands + call->operand_count;
+         at++) {
+        if (!(at->written || UNLIKELY(has_trapped(call, at))) || !has_zones(call, at))
+            continue;
+        struct guarded buffer = guarded_at(owner_of(at->record), block_of(at));
+        if (LIKELY(zones_are_intact(&buffer)))
+            continue;
+        struct finding finding;
+        finding_begin_in(&finding, KIND_OUT_OF_BOUNDS, thread, call, at);
+        bool shared = has_other_writers(call, owner_of(at->record));
+        finding.knows |= shared ? KNOWS_OTHER_SUSPECT : 0;
+        peers_look_away();
+        if ((!shared || is_a_suspect(call, at, &buffer)) &&
+            zones_report(thread, call, &buffer, &finding, at->first) && call->reads_data)
+            contents_of(call, at)->is_strayed = true;
+        peers_look_back();
+    }
+}
+
+void zones_check_all(struct thread *thread, uint32_t stack) {
+    for (uint32_t slot = 1; slot < registry_slot_end(); slot++) {
+        struct record *record = registry_pin_slot(slot);
+        if (!record)
+            continue;
+        const struct record *owner = owner_of(record);
+        if (has_history(owner, HISTORY_EXPOSED) && host_has_zones(owner) && !owner->users)
+            zones_check(thread, owner, owner->entry.host, stack);
+        ftr_hook_unpin(&record->entry);
+    }
+}
