@@ -108,11 +108,12 @@ bool fill_prepare_second_run(struct call *call) {
     struct operand *end = call->operands + call->operand_count;
     bool is_needed = false;
     for (const struct operand *at = call->operands; at < end; at++)
-        if (at->written && !contents_of(call, at)->is_filled)
+        if (at->written &&
+            (!contents_of(call, at)->is_filled || contents_of(call, at)->is_second_run))
             return false;
     for (const struct operand *at = call->operands; at < end; at++) {
         struct contents *contents = contents_of(call, at);
-        if (contents->is_filled && !contents->is_searched) {
+        if (contents->is_filled) {
             search(call, at, true);
             is_needed |= contents->survivors && short_survivors(at, contents->survivors, false);
         }

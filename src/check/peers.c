@@ -9,6 +9,7 @@
 #define RUNNING_ON_VALGRIND 0
 #define VALGRIND_MAKE_MEM_DEFINED(start, size) 0
 #define VALGRIND_MAKE_MEM_NOACCESS(start, size) 0
+#define VALGRIND_CHECK_MEM_IS_ADDRESSABLE(start, size) 0
 #define VALGRIND_DISABLE_ERROR_REPORTING (void)0
 #define VALGRIND_ENABLE_ERROR_REPORTING (void)0
 #endif
@@ -43,6 +44,22 @@ void peers_forbid(const char *start, size_t size, size_t stride) {
             __asan_poison_memory_region(start, size);
         (void)VALGRIND_MAKE_MEM_NOACCESS(start, size);
     }
+}
+
+/* What is allowed begins at a multiple of 32. */
+void peers_forbid_alike(const char *to, const char *from, size_t size, size_t stride) {
+    peers_look_away();
+    for (size_t at = 0; RUNNING_ON_VALGRIND && at < size;) {
+        uintptr_t bad = VALGRIND_CHECK_MEM_IS_ADDRESSABLE(from + at, size - at);
+        if (!bad)
+            break;
+        size_t first = bad - (uintptr_t)from;
+        for (at = (first | 31) + 1; at < size && VALGRIND_CHECK_MEM_IS_ADDRESSABLE(from + at, 1);)
+            at += 32;
+        for (size_t mapping = 0; mapping < MAPPINGS; mapping++)
+            (void)VALGRIND_MAKE_MEM_NOACCESS(to + mapping * stride + first, at - first);
+    }
+    peers_look_back();
 }
 
 void peers_excuse(const void *block) {

@@ -16,6 +16,8 @@ void peers_start(void);
 /* These two cover each mapping of the range, `stride` apart. */
 void peers_allow(const char *start, size_t size, size_t stride);
 void peers_forbid(const char *start, size_t size, size_t stride);
+/* For `to` that mremap will put in the place of `from`: Valgrind moves its marks with the pages. */
+void peers_forbid_alike(const char *to, const char *from, size_t size, size_t stride);
 /* Tells LeakSanitizer, which does not look in the registry, that this malloc block is no leak. */
 void peers_excuse(const void *block);
 void peers_copy_unseen(void *to, const void *from, size_t size);

@@ -69,6 +69,7 @@ void segment_decommit(char *at, size_t bytes) {
 }
 
 bool segment_move(char *from, char *to, size_t size) {
+    peers_forbid_alike(from, to, size, mapping_stride(size));
     for (size_t at = 0; at < MAPPINGS * mapping_stride(size); at += mapping_stride(size))
         if (mremap(from + at, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to + at) == MAP_FAILED)
             return false;

@@ -1,5 +1,6 @@
 /* The hooks around an op's kernel. */
 #include "check/inspect.h"
+#include "check/peers.h"
 #include "check/trap.h"
 #include "check/unwritten.h"
 #include "hooks/process.h"
@@ -42,7 +43,7 @@ ftr_status ftr_hook_op_begin(const ftr_hook_op *op) {
     call->scope = thread->scope;
     call->keeps_no_pointers = op->keeps_no_pointers;
     call->status = FTR_OK;
-    if (options.inspect && !inspect_take_operands(thread, call, op))
+    if ((options.inspect || peer_is_watching) && !inspect_take_operands(thread, call, op))
         return ftr_fail(FTR_OUT_OF_MEMORY, "no memory to watch an op's operands");
     thread->block->totals.ops_run++;
     if (options.events)

@@ -116,6 +116,7 @@ static const char *copy_text(struct copier *copier, const char *text) {
 
 static struct op *copy_op(struct copier *copier, const ftr_op *from) {
     struct op op = {.descriptor = *from};
+    struct op *copy = copy_in(copier, &op, sizeof op); /* first, or Valgrind calls it lost */
     op.descriptor.name = copy_text(copier, from->name);
     op.descriptor.summary = copy_text(copier, from->summary);
     op.descriptor.dtypes = from->dtypes ? from->dtypes : FTR_DTYPE_BIT(FTR_F32);
@@ -127,7 +128,7 @@ static struct op *copy_op(struct copier *copier, const ftr_op *from) {
         attrs[i].ints = copy_in(copier, attrs[i].ints, (size_t)attrs[i].count * sizeof(int64_t));
     }
     op.descriptor.attrs = copy_in(copier, attrs, (size_t)(count + 1) * sizeof *attrs);
-    return copy_in(copier, &op, sizeof op);
+    return copy ? memcpy(copy, &op, sizeof op) : NULL;
 }
 
 static ftr_status add(const ftr_op *descriptor) {

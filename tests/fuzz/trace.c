@@ -12,6 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     json_t *report = report_build(&(struct traces){.items = &trace, .count = 1}, NULL);
     json_t *history = history_build(trace, 1);
     report_print(sink, report, size & 1);
+    suppressions_print(sink, report, false);
     if (history)
         history_print(sink, history, size & 1);
     json_decref(report);

@@ -17,8 +17,7 @@ static ftr_array apply(const char *name, const ftr_array *in, int count) {
     ftr_array out = {0};
     ftr_status status = ftr_op_run(name, in, count, &out, 1, NULL); /* @call */
     EXPECT(out.id != 0);
-    if (!getenv("UNCHECKED"))
-        EXPECT(status == (faulty ? FTR_INPUT_MUTATED : FTR_OK));
+    EXPECT(status == (faulty && !getenv("QUIET") ? FTR_INPUT_MUTATED : FTR_OK));
     return out;
 }
 

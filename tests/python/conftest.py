@@ -11,6 +11,10 @@ from binding import Library, RefusedError
 ROOT = Path(__file__).resolve().parents[2]
 
 
+GUARDED = pytest.mark.parametrize("level", ["check", "full"])
+DEVICES = pytest.mark.parametrize("on", ["cpu", "sim"])
+
+
 def pytest_addoption(parser):
     parser.addoption("--command", help="the functrace command in the build tree")
     parser.addoption("--library", help="libfunctrace.so in the build tree")
@@ -57,7 +61,8 @@ class Product:
             if not name.startswith(("FUNCTRACE", "LD_PRELOAD"))
         }
         if "faulty" in map(os.path.basename, map(str, command)) or "forked" in command:
-            clean["ASAN_OPTIONS"] = "detect_leaks=0"  # these leak on purpose
+            # These leak on purpose.
+            clean["ASAN_OPTIONS"] = clean.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
         done = subprocess.run(
             [word if isinstance(word, bytes) else str(word) for word in command],
             env=clean | {name: str(value) for name, value in (env or {}).items()},
@@ -86,7 +91,7 @@ class Product:
         return result
 
     def json(self, *words):
-        result = self(*words, "--format", "json")
+        result = self(words[0], "--format", "json", *words[1:])
         assert result.status == 0, result.err
         return json.loads(result.out)
 

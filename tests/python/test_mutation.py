@@ -3,9 +3,8 @@
 import signal
 
 import pytest
-from conftest import mark, marks
+from conftest import GUARDED, mark, marks
 
-GUARDED = pytest.mark.parametrize("level", ["check", "full"])
 ROWS = pytest.mark.parametrize("rows", [4, 2000, 400_000], ids=["small", "pages", "segment"])
 TWINS = """one_element strided_view constant put_back two_inputs two_views six_inputs worker_threads
     openmp inside_blas inside_libc wrapped negative_zero on_sim kept_pointer through_an_inner_op
@@ -123,7 +122,7 @@ def test_comparison_at_full(product, scenario, memory, expected):
     finding = mutation(product, scenario)
     assert (finding["compared"], change(finding)) == (memory, expected)
     assert "at" not in finding["stacks"] and mark(finding, "call") == "call"
-    product.run("mutation", scenario, "faulty", level="check", UNCHECKED=1).assert_clean()
+    product.run("mutation", scenario, "faulty", level="check", QUIET=1).assert_clean()
 
 
 @pytest.mark.parametrize("scenario", ["wrapped", "on_sim"])
@@ -165,8 +164,8 @@ def test_the_check_follows_its_switch(product):
         flags = ("--checks", checks)
         return product.run("mutation", "one_element", "faulty", level=level, flags=flags, **env)
 
-    run("trace", "", UNCHECKED=1).assert_clean()
-    run("full", "-input-mutated", UNCHECKED=1).assert_clean()
+    run("trace", "", QUIET=1).assert_clean()
+    run("full", "-input-mutated", QUIET=1).assert_clean()
     assert mark(run("off", "+input-mutated").only("input-mutated"), "at") == "store_one"
 
 

@@ -137,6 +137,21 @@ TEST(constants_cannot_be_written) {
     assert_floats(ftr_add(constant, view), 2, 4);
 }
 
+static ftr_status free_the_input(const ftr_call *call) {
+    return ftr_array_free(call->in->array);
+}
+
+TEST(a_constant_in_use_is_not_freed) {
+    assert_ok(ftr_op_register((&(ftr_op){.name = "free_it", .inputs = 1, .cpu = free_the_input})));
+    ftr_array constant = ftr_array_constant((float[]){1, 2}, FTR_F32, SIZES(2));
+    assert_refused(ftr_op_run("free_it", &constant, 1, NULL, 0, NULL), FTR_IN_USE, "not freed");
+    ftr_array view = ftr_array_slice(constant, 0, 1, 2, 1);
+    assert_refused(ftr_array_free(constant), FTR_IN_USE, "not freed");
+    assert_floats(constant, 1, 2);
+    assert_ok(ftr_array_free(view));
+    assert_ok(ftr_array_free(constant));
+}
+
 TEST(workspaces_free_what_was_made_in_them) {
     ftr_array before = counting(SIZES(2));
     assert_ok(ftr_workspace_open());
@@ -215,6 +230,7 @@ int main(void) {
         IN_WORKSPACE(ids_are_never_reused),
         IN_WORKSPACE(equal_shapes_share_a_record),
         IN_WORKSPACE(constants_cannot_be_written),
+        IN_WORKSPACE(a_constant_in_use_is_not_freed),
         IN_WORKSPACE(workspaces_free_what_was_made_in_them),
         cmocka_unit_test(nesting_has_limits),
         IN_WORKSPACE(printing),
