@@ -1,6 +1,6 @@
 add_compile_options(-O2 -g -fomit-frame-pointer)
 
-foreach(program lifetime add fashion memory planted)
+foreach(program lifetime add fashion memory views planted)
   add_executable(${program} ${program}.c)
   target_link_libraries(${program} PRIVATE network)
 endforeach()

@@ -1,4 +1,5 @@
 /* Nanoseconds for z = x + y on f32, with the allocation and free of z, at each size in bytes.
+ * With BENCH_COMPARE set, it also copies both inputs beforehand and compares them afterwards.
  *
  *     add DEVICE BYTES... */
 #include "measure.h"
@@ -13,14 +14,33 @@ static void additions(long repeats) {
     ftr_device_sync();
 }
 
+static size_t bytes;
+static char *copies;
+
+/* At its cheapest: the room for the copies is there already, and the calls are libc's. */
+static void compared_additions(long repeats) {
+    const void *inputs[] = {ftr_array_read(x), ftr_array_read(y)};
+    for (long i = 0; i < repeats; i++) {
+        for (size_t k = 0; k < 2; k++)
+            memcpy(copies + k * bytes, inputs[k], bytes);
+        ftr_array_free(ftr_add(x, y));
+        for (size_t k = 0; k < 2; k++)
+            if (memcmp(copies + k * bytes, inputs[k], bytes) != 0)
+                abort();
+    }
+}
+
 int main(int argc, char **argv) {
     start_a_thread_if_asked();
     for (int i = 2; i < argc && ftr_device_use(argv[1]) == FTR_OK; i++) {
-        int64_t count = strtoll(argv[i], NULL, 10) / (int64_t)sizeof(float);
+        bytes = strtoull(argv[i], NULL, 10);
+        copies = getenv("BENCH_COMPARE") ? aligned_alloc(4096, 2 * bytes) : NULL;
+        int64_t count = (int64_t)(bytes / sizeof(float));
         ftr_array shape = ftr_array_from(&count, FTR_I64, 1, (int64_t[]){1});
         x = ftr_random_uniform(shape, NULL);
         y = ftr_random_uniform(shape, NULL);
-        printf("%f\n", time_each(additions, 0.1));
+        printf("%f\n", time_each(copies ? compared_additions : additions, 0.1));
+        free(copies);
         ftr_array_free(x);
         ftr_array_free(y);
         ftr_array_free(shape);

@@ -11,6 +11,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import planted
+
 KIB, MIB = 1 << 10, 1 << 20
 Measurement = Callable[[], list[float]]
 
@@ -117,12 +119,27 @@ def add(bench: Bench) -> None:
 
     sizes = [16 * KIB << 2 * step for step in range(7)]
     command = (program, bench.device, *map(str, sizes))
-    ns = bench.side_by_side({lv: measure(*command, level=lv) for lv in ("off", "trace", "check")})
+    cases = {level: measure(*command, level=level) for level in ("off", "trace", "check", "full")}
+    ns = bench.side_by_side(cases | {"compare": measure(*command, BENCH_COMPARE="1")})
     ratios = [check / trace for check, trace in zip(ns["check"], ns["trace"], strict=True)]
     for i, size in enumerate(sizes):
         times = " / ".join(f"{ns[level][i] / 1000:.2f}" for level in ("check", "trace", "off"))
         show(f"{size // KIB} KiB: check / trace / off", f"{times} us", ratios[i])
     show("check / trace, geometric mean", "", statistics.geometric_mean(ratios), 1.10)
+    for size, full, compare in zip(sizes, ns["full"], ns["compare"], strict=True):
+        times = f"{full / 1000:.2f} / {compare / 1000:.2f} us"
+        show(f"{size // KIB} KiB: full / copy-and-compare", times, full / compare, 1)
+
+
+def views(bench: Bench) -> None:
+    """Filling a square f32 matrix with a user's op, for each element: 1 million, then 10 million"""
+    command = (bench.program("views"), "1000", "3162")
+    ns = bench.side_by_side({level: measure(*command, level=level) for level in ("off", "full")})
+    for i, name in enumerate(
+        ("rows", "rows, ten times the size", "columns", "columns, ten times the size")
+    ):
+        full, off = ns["full"][i], ns["off"][i]
+        show(f"{name}: full / off", f"{full:.2f} / {off:.2f} ns", full / off)
 
 
 def training(bench: Bench) -> None:
@@ -133,7 +150,7 @@ def training(bench: Bench) -> None:
     command = (bench.program("fashion"), bench.device, str(data))
     cases = {level: measure(*command, level=level) for level in ("off", "check", "full")}
     result = bench.side_by_side(cases | {"PyTorch": peer("fashion", *command[1:])})
-    for ours, other, most in (("off", "PyTorch", 1), ("check", "off", 1.1), ("full", "off", None)):
+    for ours, other, most in (("off", "PyTorch", 1), ("check", "off", 1.1), ("full", "off", 1.5)):
         a, b = result[ours][0], result[other][0]
         show(f"time: {ours} / {other}", f"{a:.3f} / {b:.3f} s", a / b, most)
     a, b = peak_pss(*command, level="check"), peak_pss(*command, level="off")
@@ -153,8 +170,13 @@ def memory(bench: Bench) -> None:
     show("check: after 100 / 10 million lifetimes", figures, whole / tenth, 1.05)
 
 
+def bugs(bench: Bench) -> None:
+    """Which planted bugs each tool reports"""
+    planted.print_table(bench.build)
+
+
 def main() -> None:
-    groups = {group.__name__: group for group in (lifetime, add, training, memory)}
+    groups = {group.__name__: group for group in (lifetime, add, views, training, memory, bugs)}
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(groups)}; by default all")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)

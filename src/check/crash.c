@@ -16,7 +16,8 @@ enum {
     PATIENCE_SECONDS = 10, /* the fault may be inside malloc, or under one of the tracer's locks */
     HANDLER_SECONDS = 5,   /* for a host's handler to end the process while other threads run */
     ROUTINE_RECOVERIES = 16, /* after these, the host is taken to use faults, as a JVM does */
-    NEAR_BYTES = 1 << 20     /* to a null pointer or the stack pointer */
+    NULL_REACH = 1 << 20,
+    STACK_REACH = 64 << 10
 };
 
 struct fault {
@@ -56,12 +57,10 @@ static const struct call *op_in_flight(struct finding *finding) {
     return found;
 }
 
-static void name_nearest_array(const struct fault *fault) {
+static void name_nearest_array(void) {
     uintptr_t address = stored->crash.address;
-    uintptr_t sp = (uintptr_t)fault->context->uc_mcontext.gregs[REG_RSP];
     struct place place;
-    if (!(stored->knows & KNOWS_ADDRESS) || address < NEAR_BYTES ||
-        sp + NEAR_BYTES / 16 - address < NEAR_BYTES / 8 ||
+    if (address < NULL_REACH || stored->knows & KNOWS_STACK ||
         !locate(this_thread, (const char *)address, &place))
         return;
     struct finding about;
@@ -88,9 +87,12 @@ static void write_finding(const struct fault *fault) {
         fault->info->si_code != SI_KERNEL) {
         finding.knows |= KNOWS_ADDRESS;
         finding.crash.address = (uintptr_t)fault->info->si_addr;
+        int64_t from_sp =
+            (int64_t)finding.crash.address - fault->context->uc_mcontext.gregs[REG_RSP];
+        finding.knows |= from_sp > -STACK_REACH && from_sp < STACK_REACH ? KNOWS_STACK : 0;
     }
     finding_copy(stored, &finding);
-    name_nearest_array(fault);
+    name_nearest_array();
     stored->site.at = stack_capture_fault(fault->context);
 }
 

@@ -19,6 +19,8 @@ static inline char *element_text(char text[ELEMENT_TEXT_SIZE], ftr_dtype dtype, 
     } else if (!dtype_is_float(dtype)) {
         snprintf(text, ELEMENT_TEXT_SIZE, dtype_is_signed(dtype) ? "%" PRId64 : "%" PRIu64,
                  value.integer);
+    } else if (isnan(scalar_double(value))) { /* printf would show its sign, which means nothing */
+        snprintf(text, ELEMENT_TEXT_SIZE, "nan");
     } else {
         double real = scalar_double(value);
         for (int digits = 1; digits <= 17; digits++) {

@@ -222,7 +222,8 @@ void report_print(FILE *out, const json_t *report, bool everything) {
     terminal_open(&terminal, out, everything);
     bool with_pid = json_array_size(json_object_get(report, "processes")) > 1;
     print_items(&terminal, json_object_get(report, "findings"), with_pid);
-    print_items(&terminal, json_object_get(report, "live"), with_pid);
+    if (everything || !report_count(report, "kind", kind_name(KIND_CRASH))) /* it would bury that */
+        print_items(&terminal, json_object_get(report, "live"), with_pid);
     print_summary(&terminal, report);
     terminal_close(&terminal);
 }

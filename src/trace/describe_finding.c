@@ -247,6 +247,7 @@ static void word_crash(const struct wording *w) {
     fprintf(w->out, " crashed with SIG%s", signal ? signal : "?");
     if (finding->knows & KNOWS_ADDRESS)
         fprintf(w->out, " at address 0x%" PRIx64, finding->crash.address);
+    say(w, finding->knows & KNOWS_STACK ? ", likely a stack overflow" : "");
     if (finding->array) {
         say(w, ", ");
         if (w->site->cause != CAUSE_INSIDE)

@@ -167,7 +167,8 @@ enum {
     KNOWS_FILL = 64,         /* non-finite: the value is what the output was filled with */
     KNOWS_ADDRESS = 128,     /* crash */
     KNOWS_ELSEWHERE = 256,   /* crash: the op is another thread's */
-    KNOWS_HANDLER = 512      /* crash: the program's own handler has it, and may yet recover */
+    KNOWS_HANDLER = 512,     /* crash: the program's own handler has it, and may yet recover */
+    KNOWS_STACK = 1024       /* crash: the address is beside the stack pointer */
 };
 
 /* An operand is an input's index, an output's index plus OPERAND_OUTPUT, or this. */

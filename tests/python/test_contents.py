@@ -98,7 +98,7 @@ def test_uninitialized_reads(product, on, scenario, op, expected):
 def test_only_the_first_op_is_reported(product, on, scenario, op, value):
     finding = warning(product, scenario, DEVICE=on)
     assert (finding["op"], finding["count"], mark(finding, "call")) == (op, 1, "first")
-    assert finding["element"] == [2] and value in finding["new"]
+    assert finding["element"] == [2] and finding["new"] == value
 
 
 @pytest.mark.parametrize("dtype", [F16, BF16, F64])

@@ -57,6 +57,7 @@ def test_outside_ops(product):
 def test_a_stack_overflow(product):
     finding = crash(product, "stack_overflow")
     assert (finding["op"], finding["stacks"]["at"][0]["function"]) == ("suspect", "descend")
+    assert "stack overflow" in finding["message"]
 
 
 def test_what_is_no_crash(product):
