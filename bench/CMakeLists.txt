@@ -1,4 +1,4 @@
-add_compile_options(-O2 -g -fomit-frame-pointer)
+add_compile_options(-O2 -g -fomit-frame-pointer -fopenmp-simd)
 
 foreach(program lifetime add fashion memory views planted)
   add_executable(${program} ${program}.c)

@@ -131,6 +131,17 @@ def add(bench: Bench) -> None:
         show(f"{size // KIB} KiB: full / copy-and-compare", times, full / compare, 1)
 
 
+def user_op(bench: Bench) -> None:
+    """The same addition as a user's op, on one thread"""
+    sizes = [256, 16 * KIB, MIB, 64 * MIB]
+    command = (bench.program("add"), "cpu", *map(str, sizes))
+    levels = ("full", "check", "off")
+    ns = bench.side_by_side({lv: measure(*command, level=lv, BENCH_USER_OP="1") for lv in levels})
+    for i, size in enumerate(sizes):
+        times = " / ".join(f"{ns[level][i] / 1000:.2f}" for level in levels)
+        show(f"{size:,} bytes: full / check / off", f"{times} us")
+
+
 def views(bench: Bench) -> None:
     """Filling a square f32 matrix with a user's op, for each element: 1 million, then 10 million"""
     command = (bench.program("views"), "1000", "3162")
@@ -176,7 +187,9 @@ def bugs(bench: Bench) -> None:
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in (lifetime, add, views, training, memory, bugs)}
+    groups = {
+        group.__name__: group for group in (lifetime, add, user_op, views, training, memory, bugs)
+    }
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(groups)}; by default all")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)

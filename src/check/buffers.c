@@ -100,6 +100,14 @@ void buffer_begin_release(struct thread *thread, struct record *record) {
     neighbours_forget(record);
 }
 
+/* No hook hands out a temporary's address on a device, but it is freed inside its op. */
+static bool user_code_has_seen(const struct thread *thread, const struct record *owner,
+                               bool on_device) {
+    const struct call *call = on_device ? innermost_call(thread) : NULL;
+    return has_history(owner, on_device ? HISTORY_SEEN_ON_DEVICE : HISTORY_SEEN) ||
+           (call && !call->keeps_no_pointers);
+}
+
 void buffer_return(struct thread *thread, const struct record *owner, char *start, bool on_device) {
     uint64_t bytes = owner->entry.bytes;
     bool in_arena = on_device ? arena_resolve(start, &(struct arena_address){0})
@@ -120,8 +128,7 @@ void buffer_return(struct thread *thread, const struct record *owner, char *star
     }
     if (UNLIKELY(in_arena && peer_is_watching))
         forbid_whole_block(start, bytes);
-    if (in_arena && uses_quarantine &&
-        has_history(owner, on_device ? HISTORY_SEEN_ON_DEVICE : HISTORY_SEEN))
+    if (in_arena && uses_quarantine && user_code_has_seen(thread, owner, on_device))
         quarantine_add(thread, owner, start, thread->release_stack);
     else if (in_arena || !options.guard)
         block_free(thread, start, bytes);

@@ -1,6 +1,7 @@
 #include "check/fault.h"
 
 #include "check/crash.h"
+#include "trace/file.h"
 #include "trace/notice.h"
 #include "trace/options.h"
 
@@ -117,7 +118,7 @@ static void go_in_front(const struct sigaction *now) {
     install(SIGSEGV, doors[door]);
 }
 
-void fault_keep_handler(void) {
+static void keep_in_front(void) {
     struct sigaction now;
     if (sigaction(SIGSEGV, NULL, &now) != 0 || LIKELY(is_a_door(&now) && now.sa_flags & SA_SIGINFO))
         return;
@@ -130,10 +131,22 @@ void fault_keep_handler(void) {
     pthread_mutex_unlock(&fault_lock);
 }
 
+/* Asking takes a system call, which costs more than a small op. Programs install their handlers
+ * early, so each of a thread's first calls asks; and then one in every 20 to 50 microseconds. */
+void fault_keep_handler(struct thread *thread) {
+    enum { FIRST_CALLS = 1 << 14, TICKS_BETWEEN = 100000 };
+    if (thread->handler_checks >= FIRST_CALLS &&
+        clock_ticks() - thread->handler_checked_at < TICKS_BETWEEN)
+        return;
+    thread->handler_checks++;
+    thread->handler_checked_at = clock_ticks();
+    keep_in_front();
+}
+
 void fault_handlers_install(access_handler *handle) {
     static const int others[] = {SIGBUS, SIGFPE, SIGILL, SIGABRT};
     handle_access = handle;
-    fault_keep_handler();
+    keep_in_front();
     for (size_t i = 0; check_is_on(KIND_CRASH) && i < sizeof others / sizeof *others; i++) {
         struct sigaction *behind = &behind_other[others[i]];
         if (sigaction(others[i], NULL, behind) == 0 && behind->sa_handler != SIG_IGN)

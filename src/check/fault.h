@@ -12,9 +12,9 @@ typedef bool access_handler(const char *address, bool is_store, const ucontext_t
 
 /* `handle` may be NULL. */
 void fault_handlers_install(access_handler *handle);
-/* Puts the SIGSEGV handler back in front, if the host has installed its own since. It costs a
- * system call, so it is for when user code is about to get an address that can trap. */
-void fault_keep_handler(void);
+/* Puts the SIGSEGV handler back in front, if the host has installed its own since. For when user
+ * code is about to get an address that can trap. */
+void fault_keep_handler(struct thread *thread);
 /* A stack for the handlers, so that a stack overflow is reported too; unless the thread has one. */
 void fault_stack_install(struct thread *thread);
 void fault_stack_remove(const struct thread *thread);

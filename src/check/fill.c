@@ -36,7 +36,7 @@ static char *save(const struct operand *output) {
     runs_begin(&runs, output->layout);
     char *old = malloc((size_t)(runs.count * runs.length) + 1), *to = old;
     for (int64_t offset; old && runs_next(&runs, &offset); to += runs.length)
-        memcpy(to, output->first + offset, (size_t)runs.length);
+        copy_run(to, output->first + offset, runs.length);
     return old;
 }
 

@@ -122,7 +122,8 @@ static void prepare_data(struct thread *thread, struct call *call) {
          at++) {
         struct contents *contents = contents_of(call, at);
         contents->is_read = at->written && is_also_read(call, at);
-        if (at->layout && checks_neighbours())
+        if (at->layout && !(at->use & FTR_HOOK_FRESH) && checks_neighbours() &&
+            (at->written || has_history(owner_of(at->record), HISTORY_NEIGHBOURS)))
             neighbours_begin(call, at);
         const struct record *owner = owner_of(at->record);
         if (at->layout && at->written && !contents->is_read && !call->disturbed &&
@@ -159,7 +160,7 @@ void inspect_before_kernel(struct thread *thread, struct call *call, const ftr_h
     if (UNLIKELY(open_traps))
         traps_cover(call);
     if (!call->keeps_no_pointers && options.guard)
-        fault_keep_handler();
+        fault_keep_handler(thread);
     race_begin(thread, call);
     if (check_is_on(KIND_OUT_OF_BOUNDS))
         zones_check_before(thread, call);

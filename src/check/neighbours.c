@@ -128,20 +128,24 @@ static bool is_claimed(const struct neighbours *watch, int64_t offset) {
     return false;
 }
 
-/* Other threads may be writing these bytes, so each comparison reads an element just once. */
-static void sweep_piece(struct sweep *sweep, int64_t start, int64_t end) {
+static void tally_changes(const struct sweep *sweep, int64_t start, int64_t end) {
+    for (int64_t at = start; at + sweep->size <= end; at += sweep->size)
+        if (memcmp(sweep->saved + (at - start), sweep->block + at, (size_t)sweep->size) != 0 &&
+            (!sweep->watch || !is_claimed(sweep->watch, at)))
+            tally_add(sweep->strays, at);
+}
+
+ALWAYS_INLINE void sweep_piece(struct sweep *sweep, int64_t start, int64_t end) {
     start = start > sweep->done ? start : sweep->done;
     if (start >= end)
         return;
-    size_t bytes = (size_t)(end - start);
-    if (!sweep->strays) {
-        memcpy(sweep->saved, sweep->block + start, bytes);
-    } else if (memcmp(sweep->saved, sweep->block + start, bytes) != 0) {
-        for (int64_t at = start; at + sweep->size <= end; at += sweep->size)
-            if (memcmp(sweep->saved + (at - start), sweep->block + at, (size_t)sweep->size) != 0 &&
-                (!sweep->watch || !is_claimed(sweep->watch, at)))
-                tally_add(sweep->strays, at);
-    }
+    int64_t bytes = end - start;
+    const char *now = sweep->block + start;
+    if (!sweep->strays)
+        copy_run(sweep->saved, now, bytes);
+    else if (bytes == 4 ? memcmp(sweep->saved, now, 4) != 0
+                        : memcmp(sweep->saved, now, (size_t)bytes) != 0)
+        tally_changes(sweep, start, end);
     sweep->saved += bytes;
     sweep->done = end;
 }
@@ -203,9 +207,6 @@ static void join(struct writers *writers, struct neighbours *watch) {
 
 void neighbours_begin(struct call *call, const struct operand *operand) {
     struct record *owner = owner_of(operand->record);
-    if (operand->use & FTR_HOOK_FRESH ||
-        (!operand->written && !has_history(owner, HISTORY_NEIGHBOURS)))
-        return;
     bool is_part = !covers_its_buffer(operand->record), wants_watch = is_part && operand->written;
     if (!wants_watch && !has_history(owner, HISTORY_NEIGHBOURS))
         return;

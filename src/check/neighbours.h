@@ -7,8 +7,8 @@
 
 extern pthread_mutex_t neighbours_lock;
 
-/* For each operand of a call that reads data, and then for each once the kernel has run. The
- * second says whether the op stored outside the view. `left_unwritten` settles a doubt. */
+/* For each supplied operand that is written or has HISTORY_NEIGHBOURS, and then after the kernel.
+ * The second says whether the op stored outside the view. `left_unwritten` settles a doubt. */
 void neighbours_begin(struct call *call, const struct operand *operand);
 bool neighbours_end(struct thread *thread, struct call *call, const struct operand *operand,
                     bool left_unwritten);

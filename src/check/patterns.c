@@ -5,6 +5,7 @@
 #include <sys/platform/x86.h>
 
 typedef uint64_t __attribute__((aligned(1), may_alias)) word;
+typedef uint32_t __attribute__((aligned(1), may_alias)) half_word;
 
 /* All three searches OR together ((word ^ flip) & mask) + add, and then test some bits. */
 struct sieve {
@@ -22,12 +23,16 @@ struct sieve {
     }                                                                                              \
     __attribute__((target(features))) UNSEEN_BY_SANITIZERS static size_t sift_##set(               \
         const char *start, size_t size, const struct sieve *sieve, uint64_t *found) {              \
-        vector_##set all = {0};                                                                    \
-        _Pragma("GCC unroll 4") for (size_t i = 0; i < size / (width); i++) all |=                 \
-            ((((const vector_##set *)start)[i] ^ sieve->flip) & sieve->mask) + sieve->add;         \
+        vector_##set even = {0}, odd = {0};                                                        \
+        const vector_##set *at = (const vector_##set *)start;                                      \
+        _Pragma("GCC unroll 2") for (size_t i = 0; i < size / (width) / 2; i++) {                  \
+            even |= ((at[2 * i] ^ sieve->flip) & sieve->mask) + sieve->add;                        \
+            odd |= ((at[2 * i + 1] ^ sieve->flip) & sieve->mask) + sieve->add;                     \
+        }                                                                                          \
+        even |= odd;                                                                               \
         for (int i = 0; i < (width) / 8; i++)                                                      \
-            *found |= all[i];                                                                      \
-        return size / (width) * (width);                                                           \
+            *found |= even[i];                                                                     \
+        return size / (width) / 2 * 2 * (width);                                                   \
     }
 
 DEFINE_LOOPS(sse2, "sse2", 16)
@@ -48,14 +53,17 @@ UNSEEN_BY_SANITIZERS void pattern_fill(char *start, size_t size, uint64_t patter
     size_t at = size >= 64 ? fill_vectors(start, size, value) : 0;
     for (; at + 8 <= size; at += 8)
         *(word *)(start + at) = value;
-    for (; at < size; at++, value >>= 8)
-        start[at] = (char)value;
+    if (size - at == 4)
+        *(half_word *)(start + at) = (uint32_t)value;
+    else
+        for (; at < size; at++, value >>= 8)
+            start[at] = (char)value;
 }
 
 /* A last, partial word is completed with `flip`, which adds nothing that a search tests. */
 UNSEEN_BY_SANITIZERS static uint64_t sift(const char *start, size_t size, struct sieve sieve) {
     uint64_t found = 0, last = 0;
-    size_t at = size >= 64 ? sift_vectors(start, size, &sieve, &found) : 0;
+    size_t at = size >= 128 ? sift_vectors(start, size, &sieve, &found) : 0;
     for (; at + 8 <= size; at += 8)
         found |= ((*(const word *)(start + at) ^ sieve.flip) & sieve.mask) + sieve.add;
     for (unsigned shift = 0; at < size; at++, shift += 8)

@@ -96,7 +96,8 @@ static bool shield(struct thread *thread, const struct held *held) {
     struct finding model;
     begin_finding(&model, thread, held);
     return held->buffer.bytes >= SHIELDED_BYTES && check_is_on(KIND_USE_AFTER_FREE) &&
-           shield_put(&(struct shield_order){&held->owner, held->buffer.start, true, NULL, &model});
+           shield_put(thread,
+                      &(struct shield_order){&held->owner, held->buffer.start, true, NULL, &model});
 }
 
 /* A block leaves only when the limit's worth has been freed after it, however large it is. */

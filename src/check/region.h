@@ -3,6 +3,8 @@
 
 #include "trace/journal.h"
 
+#include <string.h>
+
 struct region {
     const struct layout *layout; /* NULL if it is unknown */
     int64_t offset;              /* of the first element */
@@ -14,6 +16,16 @@ static inline struct region region_of(const struct record *record) {
 
 static inline int64_t element_size(const struct layout *layout) {
     return dtype_size((ftr_dtype)layout->dtype);
+}
+
+/* A run is often one element, which is not worth a call. */
+static inline void copy_run(void *to, const void *from, int64_t size) {
+    if (size == 4)
+        memcpy(to, from, 4);
+    else if (size == 8)
+        memcpy(to, from, 8);
+    else
+        memcpy(to, from, (size_t)size);
 }
 
 /* The view, as if its first element were at `first`. */

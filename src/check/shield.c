@@ -85,9 +85,9 @@ static bool strengthen(struct shield *shield, const struct shield_order *order) 
     return false;
 }
 
-bool shield_put(const struct shield_order *order) {
+bool shield_put(struct thread *thread, const struct shield_order *order) {
     struct shield *shield;
-    fault_keep_handler();
+    fault_keep_handler(thread);
     pthread_mutex_lock(&shield_lock);
     HASH_FIND_PTR(shields, &order->start, shield);
     bool done = (shield || (shield = add_shield(order))) && strengthen(shield, order);

@@ -18,7 +18,7 @@ struct shield_order {
 };
 
 /* Adds to the buffer's shield, in the mappings that user code has seen. False if it cannot. */
-bool shield_put(const struct shield_order *order);
+bool shield_put(struct thread *thread, const struct shield_order *order);
 void shield_remove(const char *start);
 /* From the fault handler. True if the access is to be tried again. */
 bool shield_take_fault(struct thread *thread, const struct arena_address *address, bool is_store,

@@ -31,7 +31,8 @@ void stale_note(struct thread *thread, struct record *record, ftr_hook_copies co
     bool in_arena = record_flags(owner) & RECORD_IN_ARENA;
     if (in_arena)
         add_history(owner, HISTORY_STALE);
-    if (!in_arena || !shield_put(&(struct shield_order){owner, owner->entry.host, stops_loads,
-                                                        whole ? NULL : &region, &model}))
+    if (!in_arena ||
+        !shield_put(thread, &(struct shield_order){owner, owner->entry.host, stops_loads,
+                                                   whole ? NULL : &region, &model}))
         thread->block->totals.unguarded_copies++;
 }

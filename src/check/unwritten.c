@@ -73,10 +73,12 @@ static struct tally visit(struct shadow *shadow, const struct record *record, bo
             if (!blank)
                 continue;
             tally_add(&found, ((at / 64 * 64 + __builtin_ctzl(blank)) << shift) - region.offset);
+            shadow->written[at / 64] |= mark ? blank : 0;
+            if (!(blank & (blank - 1)))
+                continue;
             tally_add(&found,
                       ((at / 64 * 64 + 63 - __builtin_clzl(blank)) << shift) - region.offset);
             found.count += __builtin_popcountl(blank) - 2;
-            shadow->written[at / 64] |= mark ? blank : 0;
         }
     }
     return found;

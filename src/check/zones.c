@@ -5,7 +5,7 @@
 #include "check/race.h"
 #include "trace/findings.h"
 
-enum { RECENT_OVERRUNS = 16, OVERRUN_REACH = 256 << 10 };
+enum { RECENT_OVERRUNS = 16, OVERRUN_REACH = 256 << 10, NARROW_BYTES = 256 };
 
 /* Where damage went on past the outer edge of a zone: after a buffer, and before one. */
 static const char *_Atomic overruns[2][RECENT_OVERRUNS];
@@ -37,40 +37,43 @@ static const char *outer_byte(const struct guarded *buffer, bool before) {
     return zone_start(buffer, before) + (before ? 0 : zone_size(buffer->bytes) - 1);
 }
 
-/* The narrowest zones are the common case, and are worth code without a call or a loop. */
-typedef uint64_t __attribute__((vector_size(32), aligned(1), may_alias)) narrow_zone;
+/* Small buffers are the common case, and their zones are too narrow to be worth a call. */
+typedef uint64_t __attribute__((vector_size(16), aligned(1), may_alias)) piece;
 
 UNSEEN_BY_SANITIZERS void zones_paint(const struct guarded *buffer) {
-    uint64_t pattern = zone_pattern(buffer);
     size_t size = zone_size(buffer->bytes);
-    char *before = buffer->start - size, *after = buffer->start + buffer->bytes;
+    piece *before = (piece *)(buffer->start - size),
+          *after = (piece *)(buffer->start + buffer->bytes);
+    uint64_t pattern = zone_pattern(buffer), shifted = pattern_from((char *)after, pattern);
     peers_look_away();
-    if (size == sizeof(narrow_zone)) {
-        *(narrow_zone *)before = (narrow_zone){0} + pattern;
-        *(narrow_zone *)after = (narrow_zone){0} + pattern_from(after, pattern);
+    if (size > NARROW_BYTES) {
+        pattern_fill((char *)before, size, pattern);
+        pattern_fill((char *)after, size, pattern);
     } else {
-        pattern_fill(before, size, pattern);
-        pattern_fill(after, size, pattern);
+        for (size_t i = 0; i < size / sizeof(piece); i += 2) {
+            before[i] = before[i + 1] = (piece){pattern, pattern};
+            after[i] = after[i + 1] = (piece){shifted, shifted};
+        }
     }
     peers_look_back();
 }
 
 UNSEEN_BY_SANITIZERS bool zones_are_intact(const struct guarded *buffer) {
-    uint64_t pattern = zone_pattern(buffer);
     size_t size = zone_size(buffer->bytes);
-    const char *before = buffer->start - size, *after = buffer->start + buffer->bytes;
-    bool intact;
+    const piece *before = (piece *)(buffer->start - size),
+                *after = (piece *)(buffer->start + buffer->bytes);
+    uint64_t pattern = zone_pattern(buffer), shifted = pattern_from((const char *)after, pattern);
+    piece changes = {0};
     peers_look_away();
-    if (size == sizeof(narrow_zone)) {
-        narrow_zone changes = (*(const narrow_zone *)before ^ pattern) |
-                              (*(const narrow_zone *)after ^ pattern_from(after, pattern));
-        intact = !(changes[0] | changes[1] | changes[2] | changes[3]);
-    } else {
-        intact =
-            pattern_is_intact(before, size, pattern) && pattern_is_intact(after, size, pattern);
-    }
+    if (size > NARROW_BYTES)
+        changes[0] = !pattern_is_intact((const char *)before, size, pattern) ||
+                     !pattern_is_intact((const char *)after, size, pattern);
+    else
+        for (size_t i = 0; i < size / sizeof(piece); i += 2)
+            changes |= (before[i] ^ pattern) | (before[i + 1] ^ pattern) | (after[i] ^ shifted) |
+                       (after[i + 1] ^ shifted);
     peers_look_back();
-    return intact;
+    return !(changes[0] | changes[1]);
 }
 
 static bool is_damaged_to_the_edge(const struct guarded *buffer, bool before) {

@@ -34,7 +34,7 @@ const void *ftr_hook_read(ftr_hook_entry *entry) {
     inspect_note_pointer(record, traps, 0);
     if (!traps)
         return first;
-    fault_keep_handler();
+    fault_keep_handler(thread);
     struct call_stack *calls = thread->calls;
     calls->recent_reads[calls->read_count++ % RECENT_READS] = entry->array.id;
     return first + mapping_distance(entry->owner->bytes, 1);

@@ -11,7 +11,6 @@
 enum {
     EXTENT_ROOM = (128 << 10) - sizeof(struct extent),
     TABLE_LIMIT = 512 << 20,
-    PAGE_ENTRIES = 4096,
     MAX_ENTRIES = 1 << (64 - FRAME_OFFSET_BITS)
 };
 
@@ -23,13 +22,9 @@ struct interned {
 pthread_mutex_t journal_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct extent *tail;
 static struct interned *tables[ENTRY_END];
-static const void **pages[MAX_ENTRIES / PAGE_ENTRIES];
+const void **journal_pages[MAX_ENTRIES / JOURNAL_PAGE];
 static uint32_t entry_count;
 static _Atomic size_t spent;
-
-const void *journal_find(uint32_t number) {
-    return number ? pages[number / PAGE_ENTRIES][number % PAGE_ENTRIES] : NULL;
-}
 
 static const void *find_checked(const void *context, uint64_t number, enum entry_kind kind) {
     (void)context;
@@ -57,8 +52,8 @@ static void *append(enum entry_kind kind, const void *payload, size_t size) {
     size_t room = sizeof(struct entry) + (size + 7) / 8 * 8;
     if (number == MAX_ENTRIES || room > EXTENT_ROOM)
         return NULL;
-    const void ***page = &pages[number / PAGE_ENTRIES];
-    if (!*page && !(*page = calloc(PAGE_ENTRIES, sizeof **page)))
+    const void ***page = &journal_pages[number / JOURNAL_PAGE];
+    if (!*page && !(*page = calloc(JOURNAL_PAGE, sizeof **page)))
         return NULL;
     if (!tail || tail->used + room > EXTENT_ROOM) {
         struct extent *extent = file_map_extent(EXTENT_JOURNAL, EXTENT_ROOM, 0);
@@ -70,7 +65,7 @@ static void *append(enum entry_kind kind, const void *payload, size_t size) {
     *entry = (struct entry){kind, (uint32_t)size};
     memcpy(entry + 1, payload, size);
     tail->used += room;
-    (*page)[number % PAGE_ENTRIES] = entry + 1;
+    (*page)[number % JOURNAL_PAGE] = entry + 1;
     entry_count = number;
     return entry + 1;
 }

@@ -18,6 +18,7 @@ struct thread {
     struct block_cache *blocks;
     struct call_stack *_Atomic calls;
     void *signal_stack;
+    uint64_t handler_checks, handler_checked_at;
     uint64_t shield_changes; /* as of its last fault */
     ftr_status verdict;      /* of the last error finding, for a hook that has cleared it */
     uint32_t release_stack;  /* where the buffer that it is releasing goes */

@@ -82,6 +82,19 @@ static void kernel_that_keeps_a_pointer(void) {
     run_suspect(x, (ftr_array){0}, FTR_USE_AFTER_FREE);
 }
 
+static ftr_status remember_a_temporary(const ftr_call *call) {
+    ftr_operand scratch;
+    EXPECT(ftr_call_temporary(call, FTR_F32, 1, call->in->shape, &scratch) == FTR_OK);
+    return remember_the_output(&(ftr_call){.out = &scratch});
+}
+
+static void kernel_that_keeps_a_temporary(void) {
+    add_suspect(
+        (ftr_op){.inputs = 1, .outputs = 1, .cpu = remember_a_temporary, .partial_outputs = 1});
+    ftr_array x = vector(), y = vector();
+    run_suspect(x, run_suspect(x, y, FTR_OK), FTR_USE_AFTER_FREE);
+}
+
 static void negate_on_sim(ftr_array x) {
     EXPECT(ftr_device_use("sim") == FTR_OK);
     EXPECT(ftr_op_run("negative", &x, 1, &x, 1, NULL) == FTR_OK); /* @device */
@@ -159,6 +172,7 @@ int main(int argc, char **argv) {
                                          SCENARIO(after_a_view_and_a_workspace),
                                          SCENARIO(in_a_child),
                                          SCENARIO(kernel_that_keeps_a_pointer),
+                                         SCENARIO(kernel_that_keeps_a_temporary),
                                          SCENARIO(load_after_the_device_wrote),
                                          SCENARIO(store_after_the_device_wrote),
                                          SCENARIO(half_written_by_the_device),

@@ -7,7 +7,7 @@ ANY_SIZE = pytest.mark.parametrize("size", [8, 3000, 100_000])
 TWINS = """store_after_free load_after_free store_through_a_read_pointer
     after_a_view_and_a_workspace in_a_child kernel_that_keeps_a_pointer load_after_the_device_wrote
     store_after_the_device_wrote half_written_by_the_device store_during_an_upload
-    shape_in_a_kernel strides_from_a_description""".split()
+    kernel_that_keeps_a_temporary shape_in_a_kernel strides_from_a_description""".split()
 
 
 def faulty(product, scenario, kind, *words, **options):
@@ -78,6 +78,12 @@ def test_a_store_through_a_read_pointer_has_its_line_at_any_size(product, level)
 def test_a_kernel_that_keeps_a_pointer(product, on, size):
     finding = faulty(product, "kernel_that_keeps_a_pointer", "use-after-free", size, DEVICE=on)
     assert finding["op"] == "suspect" and where(finding, "call", "freed") == [[3], "call", "freed"]
+
+
+@DEVICES
+def test_a_kernel_that_keeps_a_temporary(product, on):
+    finding = faulty(product, "kernel_that_keeps_a_temporary", "use-after-free", DEVICE=on)
+    assert (finding["op"], finding["element"]) == ("suspect", [3])
 
 
 def test_a_delete_guard_keeps_the_memory_usable(product):
