@@ -90,6 +90,9 @@ ftr_status device_acquire(ftr_hook_entry *entry, const struct backend *backend, 
             memset(*special, 0xFF, owner->bytes);
     }
     *first = (char *)*special + entry->offset;
+    *write_back = false;
+    if (!shape_of(entry)->operand.count) /* it uses no element, so it makes no pointer stale */
+        return FTR_OK;
 
     unsigned bit = 1U << backend->device;
     if (state_of(owner)->host_writers & PARTIAL_POINTER && covers_buffer(entry))

@@ -306,8 +306,10 @@ static void repair(struct trap *trap) {
         shape_records_restore(trap->address);
     else if (site->kind == KIND_USE_AFTER_FREE)
         quarantine_excuse(trap->address);
-    else if (site->kind == KIND_OUT_OF_BOUNDS && trap->buffer.start)
+    else if (site->kind == KIND_OUT_OF_BOUNDS && trap->buffer.start) {
+        shield_remove(trap->buffer.start); /* or the painting would fault, under the lock */
         zones_paint(&trap->buffer);
+    }
 }
 
 static void discard(struct trap *trap) {
