@@ -42,6 +42,8 @@ FAULTS = {
             "input": IN | STORE,
             "read_pointer": NO_OP | STORE,
             "write_pointer": NO_OP,
+            "uploaded-input": IN | STORE,
+            "uploaded-read_pointer": NO_OP | STORE,
         }.items()
     },
     "stray": ("out-of-bounds", "full", OUT | {"cause": "inside"}),

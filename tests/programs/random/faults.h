@@ -152,6 +152,11 @@ static void plant_overrun(void) {
     ftr_operand base = about(x.base);
     int64_t beyond = below(32 / width(&base)); /* the narrowest red zone */
     plan.offset = (variant("before") ? -1 - beyond : base.count + beyond) - x.first;
+    if (variant("uploaded")) { /* the red zones then lie on pages that stop stale stores */
+        writing(x.base);
+        use_device(true);
+        attempt("suspect", x.view, none, FTR_OK);
+    }
     bool by_pointer = variant("pointer");
     foretell("array", (int64_t)(by_pointer ? x.base : x.view).id);
     printf("element [%" PRId64 "]\n", plan.offset + (by_pointer ? x.first : 0));
