@@ -40,7 +40,7 @@ static void foretell_element(const char *field, ftr_array array, int64_t k) {
     puts("]");
 }
 
-static void attempt(const char *op, ftr_array x, ftr_array out, ftr_status expected) {
+static OWN_FRAME void attempt(const char *op, ftr_array x, ftr_array out, ftr_status expected) {
     EXPECT(ftr_op_run(op, &x, 1, &out, 1, NULL) == expected); /* @call */
 }
 
