@@ -200,7 +200,7 @@ struct ftr_op {
 };
 
 /* The descriptor, its strings and its attributes are copied. */
-#define ftr_op_register(op) ftr_op_register_sized(op, sizeof(ftr_op))
+#define ftr_op_register(...) ftr_op_register_sized(__VA_ARGS__, sizeof(ftr_op))
 FTR_API ftr_status ftr_op_register_sized(const ftr_op *op, size_t size);
 /* The built-in ops, then the registered ones, then NULL. */
 FTR_API const ftr_op *ftr_op_at(int index);

@@ -52,8 +52,12 @@ void fill_begin(struct thread *thread, struct call *call, const struct operand *
 
 bool fill_survives_at(const struct call *call, const struct operand *output, const char *element) {
     const struct contents *contents = contents_of(call, output);
-    return contents->is_filled && pattern_holds_at(element, (size_t)element_size(output->layout),
-                                                   pattern_of(output, contents));
+    int64_t size = element_size(output->layout);
+    for (int64_t done = 0; contents->is_filled && done < 8; done += size)
+        if (pattern_holds_at(element, (size_t)size,
+                             pattern_continued(pattern_of(output, contents), done, element)))
+            return true;
+    return false;
 }
 
 static bool has_bit(const uint64_t *bits, int64_t index) {
@@ -84,7 +88,8 @@ static void search(const struct call *call, const struct operand *output, bool w
     runs_begin(&runs, output->layout);
     for (int64_t offset; contents->survivors && runs_next(&runs, &offset);)
         for (int64_t at = offset; at < offset + runs.length; at += size, index++)
-            if (pattern_holds_at(output->first + at, (size_t)size, pattern) &&
+            if (pattern_holds_at(output->first + at, (size_t)size,
+                                 pattern_continued(pattern, index * size, output->first + at)) &&
                 (!earlier || has_bit(earlier, index)))
                 contents->survivors[index / 64] |= (uint64_t)1 << index % 64;
     free(earlier);

@@ -14,4 +14,5 @@ bool fill_prepare_second_run(struct call *call);
 struct tally fill_end(struct call *call, const struct operand *output, bool kernel_succeeded);
 void fill_report(struct thread *thread, struct call *call, const struct operand *output,
                  struct tally elements);
+/* Whether the element holds any of the pattern's values. */
 bool fill_survives_at(const struct call *call, const struct operand *output, const char *element);

@@ -42,9 +42,13 @@ static bool make_room(struct call *call, int count) {
 
 void inspect_note_pointer(struct record *record, int mapping, uint32_t stack) {
     struct record *owner = owner_of(record);
-    bool is_part =
-        record != owner && !has_history(owner, HISTORY_SEEN_IN_PART) && !covers_its_buffer(record);
-    add_history(owner, HISTORY_EXPOSED << mapping | (is_part ? HISTORY_SEEN_IN_PART : 0));
+    add_history(owner, HISTORY_EXPOSED << mapping);
+    if (record != owner && !has_history(record, HISTORY_SEEN_IN_PART) &&
+        !has_history(owner, HISTORY_SEEN_IN_PARTS) && !covers_its_buffer(record)) {
+        record->history |= HISTORY_SEEN_IN_PART;
+        if (atomic_fetch_or(&owner->history, HISTORY_SEEN_IN_PART) & HISTORY_SEEN_IN_PART)
+            owner->history |= HISTORY_SEEN_IN_PARTS;
+    }
     if (stack)
         atomic_store_explicit(&owner->written_at, stack, memory_order_relaxed);
 }

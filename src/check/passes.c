@@ -53,6 +53,8 @@ bool pass_over(const struct call *call, const struct operand *operand, enum pass
     for (int64_t offset;
          !atomic_load_explicit(&job.found, memory_order_relaxed) && runs_next(&runs, &offset);) {
         job.start = operand->first + offset;
+        job.pattern =
+            pattern_continued(pattern, (runs.count - runs.left - 1) * runs.length, job.start);
         if (in_parallel)
             call->parallel(runs.length, GRAIN_BYTES, runs.length, work, &job);
         else

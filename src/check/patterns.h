@@ -27,3 +27,9 @@ static inline uint64_t pattern_from(const char *address, uint64_t pattern) {
     unsigned shift = (uintptr_t)address % 8 * 8;
     return pattern >> shift | pattern << (-shift & 63);
 }
+
+/* The pattern that, at an address, goes on where `done` bytes of this one left off. Without that,
+ * each element of a column could get the same bits, and eight of them be no surer than one. */
+static inline uint64_t pattern_continued(uint64_t pattern, int64_t done, const char *address) {
+    return pattern_from((const char *)((uintptr_t)done - (uintptr_t)address), pattern);
+}

@@ -16,7 +16,10 @@ void stale_forget(struct record *owner) {
 void stale_note(struct thread *thread, struct record *record, ftr_hook_copies copies, uint32_t op) {
     struct record *owner = owner_of(record);
     bool written = copies == FTR_HOOK_DEVICE_CURRENT, whole = covers_its_buffer(record);
-    bool stops_loads = written && (whole || !has_history(owner, HISTORY_SEEN_IN_PART));
+    bool other_part_is_seen =
+        has_history(owner, has_history(record, HISTORY_SEEN_IN_PART) ? HISTORY_SEEN_IN_PARTS
+                                                                     : HISTORY_SEEN_IN_PART);
+    bool stops_loads = written && (whole || !other_part_is_seen);
     if (copies == FTR_HOOK_HOST_CURRENT)
         stale_forget(owner);
     if (copies == FTR_HOOK_HOST_CURRENT || !owner->entry.bytes ||

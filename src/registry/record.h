@@ -33,7 +33,7 @@ struct record {
     uint32_t created;
     _Atomic uint32_t freed, label;
     uint32_t scope, step, thread, op;
-    _Atomic uint32_t history; /* owners */
+    _Atomic uint32_t history;
 };
 _Static_assert(sizeof(struct record) == 128, "the trace format fixes this size");
 
@@ -42,7 +42,9 @@ enum {
     HISTORY_EXPOSED = 1, /* the writable one */
     HISTORY_SEEN = 0xF,
     HISTORY_SEEN_ON_DEVICE = 1 << 4,
-    HISTORY_SEEN_IN_PART = 1 << 5, /* through a view that leaves out some of the buffer */
+    /* Through a view that leaves out some of the buffer, which has this bit too; through two. */
+    HISTORY_SEEN_IN_PART = 1 << 5,
+    HISTORY_SEEN_IN_PARTS = 1 << 6,
 
     /* While one of these is set, that module has state for the buffer. */
     HISTORY_UNWRITTEN = 1 << 7,

@@ -77,6 +77,14 @@ static void all_bit_patterns(void) {
                       1 << 18) == 0);
 }
 
+/* Its elements lie 8 bytes apart, and have equal results. */
+static void column_of_bytes(void) {
+    ftr_array column = ftr_array_slice(ftr_array_new(FTR_U8, SIZES(8, 8)), 1, 0, 1, 1);
+    ftr_array sevens = ftr_array_broadcast(ftr_array_scalar(FTR_U8, 7), SIZES(8, 1));
+    for (int i = 0; i < 20000; i++)
+        EXPECT(ftr_op_run("abs", &sevens, 1, &column, 1, NULL) == FTR_OK);
+}
+
 static ftr_status all_but_the_last_column(const ftr_call *call) {
     float *out = call->out->data;
     for (int64_t i = 0; i < call->out->count; i++)
@@ -228,6 +236,7 @@ int main(int argc, char **argv) {
                                          SCENARIO(one_element_of_a_pure_op),
                                          SCENARIO(one_element_of_another_op),
                                          SCENARIO(all_bit_patterns),
+                                         SCENARIO(column_of_bytes),
                                          SCENARIO(dropped_column),
                                          SCENARIO(inner_size_of_zero),
                                          SCENARIO(output_that_is_read),

@@ -130,6 +130,15 @@ static void half_written_by_the_device(void) {
     EXPECT(data[3] > 0); /* @access */
 }
 
+static void one_row_on_both_sides(void) {
+    ftr_array row = ftr_array_slice(vector(), 0, 0, 4, 1);
+    const volatile float *data = floats_of(row);
+    negate_on_sim(row);
+    if (!faulty)
+        data = floats_of(row);
+    EXPECT(data[3] == (faulty ? 4 : -4)); /* @access */
+}
+
 static void store_during_an_upload(void) {
     ftr_array x = vector();
     volatile float *data = ftr_array_write(x);
@@ -176,6 +185,7 @@ int main(int argc, char **argv) {
                                          SCENARIO(load_after_the_device_wrote),
                                          SCENARIO(store_after_the_device_wrote),
                                          SCENARIO(half_written_by_the_device),
+                                         SCENARIO(one_row_on_both_sides),
                                          SCENARIO(store_during_an_upload),
                                          SCENARIO(shape_in_a_kernel),
                                          SCENARIO(strides_from_a_description),

@@ -7,7 +7,7 @@ I8, I16, I32, I64, F16, BF16, F32, F64 = 2, 3, 4, 5, 10, 11, 12, 13
 TWINS = """dropped_tail supplied_output one_element_of_a_pure_op one_element_of_another_op
     dropped_column inner_size_of_zero output_that_is_read kernel_that_fails never_written
     partly_written gathering first_infinity in_place given_as_data infinities_on_purpose
-    inside_another_op""".split()
+    inside_another_op column_of_bytes""".split()
 
 
 def span(finding):

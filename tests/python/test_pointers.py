@@ -7,7 +7,8 @@ ANY_SIZE = pytest.mark.parametrize("size", [8, 3000, 100_000])
 TWINS = """store_after_free load_after_free store_through_a_read_pointer
     after_a_view_and_a_workspace in_a_child kernel_that_keeps_a_pointer load_after_the_device_wrote
     store_after_the_device_wrote half_written_by_the_device store_during_an_upload
-    kernel_that_keeps_a_temporary shape_in_a_kernel strides_from_a_description""".split()
+    kernel_that_keeps_a_temporary shape_in_a_kernel strides_from_a_description
+    one_row_on_both_sides""".split()
 
 
 def faulty(product, scenario, kind, *words, **options):
@@ -100,6 +101,7 @@ def test_a_delete_guard_keeps_the_memory_usable(product):
         ("load_after_the_device_wrote", "load", "device-wrote"),
         ("store_after_the_device_wrote", "store", "device-wrote"),
         ("half_written_by_the_device", "load", "device-wrote"),
+        ("one_row_on_both_sides", "load", "device-wrote"),
         ("store_during_an_upload", "store", "copied"),
     ],
 )

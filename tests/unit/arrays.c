@@ -142,7 +142,7 @@ static ftr_status free_the_input(const ftr_call *call) {
 }
 
 TEST(a_constant_in_use_is_not_freed) {
-    assert_ok(ftr_op_register((&(ftr_op){.name = "free_it", .inputs = 1, .cpu = free_the_input})));
+    assert_ok(ftr_op_register(&(ftr_op){.name = "free_it", .inputs = 1, .cpu = free_the_input}));
     ftr_array constant = ftr_array_constant((float[]){1, 2}, FTR_F32, SIZES(2));
     assert_refused(ftr_op_run("free_it", &constant, 1, NULL, 0, NULL), FTR_IN_USE, "not freed");
     ftr_array view = ftr_array_slice(constant, 0, 1, 2, 1);

@@ -84,6 +84,15 @@ static ftr_status with_inner_ops(const ftr_call *call) {
     return status == FTR_OK ? run_into("abs", out, none, out) : status;
 }
 
+TEST(a_pointer_outlasts_an_op_on_no_elements) {
+    ftr_array x = counting(SIZES(2)), empty = ftr_array_slice(x, 0, 1, 1, 1);
+    float *data = ftr_array_write(x);
+    use(device);
+    assert_ok(run_into("add", empty, empty, empty));
+    data[0] = 5;
+    assert_floats(x, 5, 1);
+}
+
 TEST(ops_inside_a_device_kernel_stay_in_order) {
     ftr_op op = {"outer", 1, 1, with_inner_ops, with_inner_ops, with_inner_ops, .attrs = NULL};
     assert_ok(ftr_op_register(&op));
@@ -174,6 +183,7 @@ int main(int argc, char **argv) {
         IN_WORKSPACE(a_pointer_outlasts_ops_on_other_views),
         IN_WORKSPACE(ops_inside_a_device_kernel_stay_in_order),
         IN_WORKSPACE(a_pointer_outlasts_ops_on_a_broadcast_of_both_ends),
+        IN_WORKSPACE(a_pointer_outlasts_an_op_on_no_elements),
         IN_WORKSPACE(arrays_move_between_devices),
         IN_WORKSPACE(a_bad_index_surfaces_at_the_next_sync),
         IN_WORKSPACE(threads_on_different_devices_share_a_buffer),

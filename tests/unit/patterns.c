@@ -31,7 +31,7 @@ TEST(a_fill_keeps_to_its_range_and_any_change_shows) {
 
 TEST(one_element_of_the_fill_is_found_anywhere) {
     for (ftr_dtype dtype = FTR_BOOL; dtype <= FTR_F64; dtype++) {
-        size_t each = ftr_dtype_size(dtype);
+        size_t each = (size_t)dtype_size(dtype);
         for (size_t size = each; size <= LONGEST; size += 7 * each) {
             char *start = memory + (size_t)rand_r(&seed) % 8 * each;
             uint64_t random = random_word(), first = fill_pattern(dtype, random, false);
@@ -51,7 +51,7 @@ TEST(one_element_of_the_fill_is_found_anywhere) {
 
 TEST(just_nans_and_infinities_are_not_finite) {
     for (ftr_dtype dtype = FTR_F16; dtype <= FTR_F64; dtype++) {
-        size_t each = ftr_dtype_size(dtype);
+        size_t each = (size_t)dtype_size(dtype);
         int found = 0;
         for (int i = 0; i < 50000; i++) {
             size_t size = (1 + (size_t)rand_r(&seed) % (LONGEST / each)) * each;
