@@ -27,6 +27,9 @@ include_directories(SYSTEM ${UTHASH_INCLUDE_DIR})
 # A stack is captured from a frame's address, so that frame must outlive the call.
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-fno-plt;-fno-optimize-sibling-calls>")
 
+# Valgrind 3.19 gives up on a program that loads clang's DWARF 5.
+add_compile_options($<$<COMPILE_LANG_AND_ID:C,Clang>:-fdebug-default-version=4>)
+
 function(add_public_library name)
   add_library(${name} SHARED ${ARGN})
   target_include_directories(${name} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

@@ -65,6 +65,7 @@ foreach(source ${programs})
   cmake_path(GET source STEM name)
   add_program(${name} ${source} functrace OpenMP::OpenMP_C PkgConfig::openblas m ${CMAKE_DL_LIBS})
 endforeach()
+target_compile_options(other_tools PRIVATE -gdwarf-4) # for Valgrind
 add_program(foreign_pool programs/foreign_pool.c functrace-hooks)
 file(GLOB plugins CONFIGURE_DEPENDS programs/plugins/*.c)
 foreach(source ${plugins})

@@ -39,7 +39,7 @@ access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int
     uintptr_t last_page = (address + sizeof *value - 1) & -(uintptr_t)TRACE_PAGE;
     if (!readable_page || last_page != readable_page || address < last_page) {
         struct iovec to = {value, sizeof *value}, from = {(void *)address, sizeof *value};
-        long read = syscall(SYS_process_vm_readv, getpid(), &to, 1, &from, 1, 0);
+        long read = syscall(SYS_process_vm_readv, getpid(), &to, 1UL, &from, 1UL, 0UL);
         if (read != sizeof *value && (read >= 0 || errno == EFAULT))
             return -UNW_EINVAL;
         readable_page = last_page;

@@ -32,6 +32,8 @@ FAULTS = [
     ("freed_and_replaced", "load", "last", LARGE),
 ]
 IN_CHILD = ("in_child", "load", "last", SMALL)
+# LLVM's OpenMP runtime drops its own blocks in a child of fork.
+LEAKS_AFTER_FORK = "*/libomp.so*"
 TWINS = [
     *((name, "load" if name == "input" else access, *rest) for name, access, *rest in FAULTS),
     ("in_child", "store", "last", LARGE),
@@ -78,6 +80,8 @@ def with_asan(request, tmp_path_factory):
 def under_asan(product, program, level, cases, form):
     # With the trace kept, no report of a dead process lands in the middle of the next one's.
     env = {"FUNCTRACE": level, "FUNCTRACE_OUTPUT": product.folder}
+    (product.folder / "lsan.supp").write_text(f"leak:{LEAKS_AFTER_FORK}")
+    env["LSAN_OPTIONS"] = "suppressions=lsan.supp:print_suppressions=0"
     return product.execute(program, *words(cases, form), env=env)
 
 
@@ -151,4 +155,8 @@ def test_valgrind_still_sees_the_bounds_after_a_fork(product):
 
 @LEVELS
 def test_valgrind_passes_the_twins(product, level):
-    assert_silent(under_valgrind(product, level, TWINS, "correct", "--leak-check=full"))
+    (product.folder / "supp").write_text(
+        f"{{\nomp\nMemcheck:Leak\n...\nobj:{LEAKS_AFTER_FORK}\n}}\n"
+    )
+    flags = ("--leak-check=full", "--suppressions=supp")
+    assert_silent(under_valgrind(product, level, TWINS, "correct", *flags))
