@@ -25,10 +25,10 @@ static bool checks_quarantine(const struct call *call) {
 }
 
 static bool make_room(struct call *call, int count) {
-    if (LIKELY(count <= call->capacity))
+    if (LIKELY(count < call->capacity))
         return true;
     size_t each = sizeof *call->inputs + sizeof *call->operands + sizeof *call->contents;
-    count = count < 4 ? 4 : count;
+    count += 4;
     struct watched *room = malloc((size_t)count * each);
     if (!room)
         return false;

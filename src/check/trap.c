@@ -9,6 +9,7 @@
 #include "check/shapes.h"
 #include "check/shield.h"
 #include "check/zones.h"
+#include "trace/file.h"
 #include "trace/findings.h"
 #include "trace/journal.h"
 #include "trace/options.h"
@@ -215,8 +216,10 @@ static bool open_pages(struct trap *trap, const struct arena_address *alias) {
 static bool record_store(struct thread *thread, const char *fault,
                          const struct arena_address *alias, const ucontext_t *context) {
     struct trap *trap = calloc(1, sizeof *trap);
-    if (!trap) /* the store must go through all the same */
+    if (!trap) { /* the store must go through all the same */
+        file_lacks_memory();
         return mprotect(pages_of(fault, 1).start, PAGE_BYTES, PROT_READ | PROT_WRITE) == 0;
+    }
     open_traps++;
 
     const char *address = alias->writable;

@@ -33,7 +33,7 @@ static inline void count_bytes(struct thread_totals *totals, int64_t change) {
 static bool has_room_for_record(struct thread *thread) {
     if (thread->slots.fresh || registry_refill(&thread->slots))
         return true;
-    ftr_fail(FTR_OUT_OF_MEMORY, "no room for another array: at most %d may be live", MAX_SLOTS);
+    ftr_fail(FTR_OUT_OF_MEMORY, "no memory for another array, or %d are live", MAX_SLOTS);
     return false;
 }
 

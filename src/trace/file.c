@@ -77,6 +77,12 @@ static bool give_up(int error) {
     return false;
 }
 
+void file_lacks_memory(void) {
+    pthread_mutex_lock(&file_lock);
+    give_up(ENOMEM);
+    pthread_mutex_unlock(&file_lock);
+}
+
 static bool is_writable(void) {
     return fd >= 0 && !broken && (file_descriptor() >= 0 || give_up(EBADF));
 }

@@ -16,6 +16,8 @@ void file_start(void);
 struct extent *file_map_extent(enum extent_kind kind, size_t size, uint32_t first_slot);
 /* Stores a copy of a full block, over the oldest one once the limit is reached. */
 void file_store_block(const struct extent *thread_extent);
+/* Something was left out for lack of memory: says so, and marks the trace as partial. */
+void file_lacks_memory(void);
 /* Improves the measure of the clock's rate. */
 void file_calibrate(void);
 /* -1 if there is no file, or the program has closed it. */

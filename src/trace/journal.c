@@ -82,6 +82,8 @@ static uint32_t add(enum entry_kind kind, const void *payload, size_t size) {
     const void *copy = known ? append(kind, payload, size) : NULL;
     if (!copy) {
         free(known);
+        if (!(trace_header->flags & TRACE_TABLES_FULL))
+            file_lacks_memory();
         return 0;
     }
     known->number = entry_count;

@@ -209,21 +209,15 @@ def test_each_buffer_fails_in_turn(product, level):
         assert sum(finding["count"] for finding in findings) == n - 1
 
 
-OPENMP_EXITS = pytest.mark.xfail(reason="OpenMP's run-time ends the process if it lacks memory")
-
-
 @pytest.mark.parametrize(
-    ("level", "twin", "threads"),
-    [
-        ("off", "correct", 1),
-        pytest.param("off", "correct", 2, marks=OPENMP_EXITS),
-        *itertools.product(["check", "full"], ["correct", "faulty"], [1]),
-    ],
+    ("level", "twin"),
+    [("off", "correct"), *itertools.product(["check", "full"], ["correct", "faulty"])],
 )
-def test_each_malloc_and_mmap_fails_in_turn(product, level, twin, threads):
+def test_each_malloc_and_mmap_fails_in_turn(product, level, twin):
     def run(n):
+        # With more threads, OpenMP's run-time allocates too, and ends the process if it cannot.
         words = ("scarcity", "allocation_fails", twin, n)
-        return product.alone(*words, FUNCTRACE=level, FUNCTRACE_OUTPUT="t", OMP_NUM_THREADS=threads)
+        return product.alone(*words, FUNCTRACE=level, FUNCTRACE_OUTPUT="t", OMP_NUM_THREADS=1)
 
     expected = untraced(product, "scarcity", "allocation_fails", 0)
     usual = tally(run(-1))
