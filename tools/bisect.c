@@ -6,7 +6,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { KEY_REPEAT = 0x100, MOST_REPEATS = 1000, MOST_CULPRITS = 16 };
+enum { KEY_REPEAT = 0x100, MOST_REPEATS = 1000, MOST_CULPRITS = 16, CONFIRMATIONS = 8 };
+
+#define TRY_REPEATING "; try a larger --repeat"
 
 static const struct guard {
     const char *variable, *memory;
@@ -85,8 +87,8 @@ static bool passes_with_first(struct search *search, size_t count) {
         fprintf(sites.out, ",0x%" PRIx64, search->culprits[i]->number);
     fclose(sites.out);
     char what[64];
-    snprintf(what, sizeof what, "guards at %zu of %zu sites", count + (size_t)search->culprit_count,
-             search->site_count);
+    snprintf(what, sizeof what, "guards at the first %zu of %zu sites, and %d found", count,
+             search->site_count, search->culprit_count);
     bool passed = passes(search, search->guards, checked(sites.text), what);
     free(sites.text);
     return passed;
@@ -112,7 +114,7 @@ static void collect_sites(struct search *search) {
         }
     }
     if (!search->sites)
-        stop(search, EXIT_TOOL_FAILED, "frees no array, so it passed by chance: try --repeat");
+        stop(search, EXIT_TOOL_FAILED, "frees no array, so it passed by chance" TRY_REPEATING);
     qsort(search->sites, count, sizeof *search->sites, compare_sites);
     for (size_t i = 0; i < count; i++) /* several processes may have the same site */
         if (!i || search->sites[i].number != search->sites[i - 1].number)
@@ -132,7 +134,7 @@ static void narrow_guards(struct search *search) {
 static void narrow_sites(struct search *search) {
     for (size_t enough = search->site_count; !passes_with_first(search, 0); enough--) {
         if (!enough || search->culprit_count == MOST_CULPRITS)
-            stop(search, EXIT_TOOL_FAILED, "passes and fails with no pattern: try --repeat");
+            stop(search, EXIT_TOOL_FAILED, "passes and fails with no pattern" TRY_REPEATING);
         for (size_t too_few = 0; enough - too_few > 1;) {
             size_t middle = too_few + (enough - too_few) / 2;
             *(passes_with_first(search, middle) ? &enough : &too_few) = middle;
@@ -141,7 +143,16 @@ static void narrow_sites(struct search *search) {
     }
     if (!search->culprit_count)
         stop(search, EXIT_TOOL_FAILED,
-             "passes with no guard too, so it fails by chance: try --repeat");
+             "passes with no guard too, so it fails by chance" TRY_REPEATING);
+}
+
+/* Each step above trusts one pass, which a command that fails only sometimes gives by chance. */
+static void confirm(struct search *search) {
+    search->repeats = search->repeats > CONFIRMATIONS / 2 ? 2 * search->repeats : CONFIRMATIONS;
+    error(0, 0, "confirming that in up to %ld runs with those guards, and as many without",
+          search->repeats);
+    if (!passes_with_first(search, 0) || passes(search, 0, "0x0", "no guards"))
+        stop(search, EXIT_TOOL_FAILED, "does not fail and pass reliably" TRY_REPEATING);
 }
 
 static json_t *describe_result(const struct search *search) {
@@ -215,12 +226,16 @@ int verb_bisect(int argc, char **argv) {
     workload_begin(&search.workload, search.command, LEVEL_LEAKS);
     if (passes(&search, 0, "", "no guards") &&
         passes(&search, 0, "0x0", "no guards, and freed memory poisoned"))
-        stop(&search, EXIT_TOOL_FAILED, "does not fail, so there is nothing to find");
+        stop(
+            &search, EXIT_TOOL_FAILED,
+            "does not fail, so there is nothing to find; if it fails only sometimes, use --repeat");
     if (!passes(&search, ALL_GUARDS, "0x0-0xffffffffffffffff", "all guards"))
         stop(&search, EXIT_TOOL_FAILED,
-             "fails with all guards too, so the cause is not an early free");
+             "fails with all guards too, so reused memory is not the cause; `functrace run` finds "
+             "freed ids and other faults");
     collect_sites(&search);
     narrow_guards(&search);
     narrow_sites(&search);
+    confirm(&search);
     stop(&search, output_write(&search.output, describe_result(&search), print_result), NULL);
 }

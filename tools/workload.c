@@ -131,6 +131,11 @@ bool workload_open_traces(const struct workload *workload, struct traces *traces
     if (access(workload->folder, F_OK) == 0 &&
         traces_open(traces, workload->folder, &workload->mark) && traces->count)
         return true;
+    if (access(workload->folder, W_OK) != 0 &&
+        (errno != ENOENT || mkdir(workload->folder, 0777) != 0)) {
+        error(0, errno, "no trace could be kept in %s", workload->folder);
+        return false;
+    }
     error(0, 0,
           "nothing was traced: %s used no functrace array, or the level is off, or %s cannot be "
           "written",

@@ -2,11 +2,14 @@
 
 #include "check/peers.h"
 
+#include <fcntl.h>
 #include <search.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <utlist.h>
 
 enum {
@@ -38,6 +41,7 @@ struct segment {
     char *base, *fork_copy;
     size_t size;
     struct page_map *pages; /* NULL if the segment is one block */
+    bool is_idle;           /* that block's contents do not matter */
     struct segment *prev, *next;
 };
 
@@ -48,6 +52,7 @@ static void *segment_tree;
 static struct slab *open_slabs[SMALL_CLASSES];
 static int idle_chunks, solitary_blocks, most_solitary;
 static size_t address_space;
+static _Atomic uintptr_t lowest = UINTPTR_MAX, highest; /* spare most other addresses the lock */
 size_t arena_small_margin;
 
 void arena_start(size_t small_margin) {
@@ -89,11 +94,25 @@ static void destroy_segment(struct segment *segment) {
     free(segment);
 }
 
-/* Under ulimit -v the aliases must leave room for the program, and for a copy at fork. */
+static size_t address_space_in_use(void) {
+    char text[32] = "";
+    int fd = (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) { /* not libc's calls, at which the thread could be cancelled with the lock held */
+        syscall(SYS_read, fd, text, sizeof text - 1);
+        syscall(SYS_close, fd);
+    }
+    return strtoull(text, NULL, 10) * PAGE_BYTES;
+}
+
+/* Under ulimit -v the arena takes at most a quarter of what the program has not, since the
+ * program may yet need it, and so does the copy at fork. */
 static bool may_grow(size_t size) {
     struct rlimit limit;
-    return getrlimit(RLIMIT_AS, &limit) != 0 ||
-           address_space + segment_span(size) <= limit.rlim_cur / 4;
+    if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return true;
+    size_t wanted = 4 * (address_space + segment_span(size));
+    return wanted <= limit.rlim_cur &&
+           wanted + address_space_in_use() <= limit.rlim_cur + address_space;
 }
 
 static struct segment *add_segment(size_t size, bool shared) {
@@ -110,6 +129,10 @@ static struct segment *add_segment(size_t size, bool shared) {
         return NULL;
     }
     DL_APPEND(segments, segment);
+    lowest = lowest < (uintptr_t)segment->base ? lowest : (uintptr_t)segment->base;
+    highest = highest > (uintptr_t)segment->base + extent_of(segment)
+                  ? highest
+                  : (uintptr_t)segment->base + extent_of(segment);
     return segment;
 }
 
@@ -281,6 +304,14 @@ struct range arena_own_pages(const char *block, size_t size) {
     return pages;
 }
 
+void arena_set_idle(const char *block, size_t size, bool is_idle) {
+    if (size <= MAX_SHARED_BYTES)
+        return;
+    pthread_mutex_lock(&arena_lock);
+    segment_at(block)->is_idle = is_idle;
+    pthread_mutex_unlock(&arena_lock);
+}
+
 void arena_free(void *block, size_t size) {
     pthread_mutex_lock(&arena_lock);
     struct segment *segment = segment_at(block);
@@ -299,7 +330,8 @@ void arena_free(void *block, size_t size) {
 }
 
 bool arena_resolve(const char *address, struct arena_address *result) {
-    if (pthread_mutex_lock(&arena_lock) != 0)
+    if ((uintptr_t)address < lowest || (uintptr_t)address >= highest ||
+        pthread_mutex_lock(&arena_lock) != 0)
         return false;
     const struct segment *segment = segment_at(address);
     if (segment) {
@@ -319,7 +351,8 @@ void arena_before_fork(void) {
     struct segment *segment;
     DL_FOREACH (segments, segment) {
         segment->fork_copy = segment_map(segment->size);
-        for (size_t at = 0; segment->fork_copy && at < segment->size; at += CHUNK_BYTES) {
+        for (size_t at = 0; segment->fork_copy && !segment->is_idle && at < segment->size;
+             at += CHUNK_BYTES) {
             if (segment->pages && !segment->pages->chunk_pages[at / CHUNK_BYTES])
                 continue;
             segment_commit(segment->fork_copy + at, CHUNK_BYTES, segment->size);

@@ -52,6 +52,8 @@ void arena_allow_solitary(int blocks);
 /* `size` comes from block_size. */
 void *arena_allocate(size_t size);
 void arena_free(void *block, size_t size);
+/* While a block is idle, fork need not copy it. */
+void arena_set_idle(const char *block, size_t size, bool is_idle);
 /* The pages that hold this block and no other; of size 0 if it shares its pages. */
 struct range arena_own_pages(const char *block, size_t size);
 

@@ -76,6 +76,8 @@ static void *reuse(size_t size) {
         if (kept[i].size == size)
             block = take_kept(i);
     pthread_mutex_unlock(&blocks_lock);
+    if (block && options.guard)
+        arena_set_idle(block, size, false);
     return block;
 }
 
@@ -99,6 +101,8 @@ void block_free_slowly(void *block, size_t bytes) {
     int saved_errno = errno;
     size_t size = block_size(bytes);
     if (blocks_are_reused && size > MAX_SMALL_BYTES && size <= KEPT_BYTES) {
+        if (options.guard)
+            arena_set_idle(block, size, true);
         pthread_mutex_lock(&blocks_lock);
         keep_at_most(KEPT_BLOCKS - 1, KEPT_BYTES - size);
         kept[kept_count++] = (struct kept){block, size};

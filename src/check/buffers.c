@@ -26,12 +26,12 @@ void buffers_start(void) {
     patterns_start();
     blocks_start();
     if (options.guard)
-        arena_start(options.thorough ? 128 : 32);
+        arena_start(check_is_thorough(KIND_OUT_OF_BOUNDS) ? 128 : 32);
     if (check_is_on(KIND_STALE_COPY))
         arena_allow_solitary(FIRST_SOLITARY);
     has_budget = options.host_limit || options.device_limit || options.fail_allocation;
-    uses_quarantine = options.quarantine &&
-                      (peer_is_watching || (options.thorough && check_is_on(KIND_USE_AFTER_FREE)));
+    uses_quarantine =
+        options.quarantine && (peer_is_watching || check_is_thorough(KIND_USE_AFTER_FREE));
     buffers_are_plain = !options.inspect && !options.keep && !has_budget;
 }
 

@@ -26,6 +26,8 @@ void finding_begin_in(struct finding *finding, enum finding_kind kind, const str
 ftr_status finding_conclude(struct thread *thread, struct call *call,
                             const struct finding *finding) {
     reporter_after_finding(finding);
+    if (call)
+        call->kinds |= 1U << finding->site.kind;
     if (!finding_is_error(finding))
         return FTR_OK;
     if (call && call->status != FTR_OK && call != innermost_call(thread))

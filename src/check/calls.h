@@ -38,11 +38,13 @@ struct operand {
 struct contents {
     bool is_read;    /* it is written, and what it held before matters */
     bool is_strayed; /* the op stored outside it */
+    bool has_moved;  /* a call inside the kernel has written its other copy, so this one is stale */
     enum finiteness before, after;
     struct tally unwritten_reads;
     struct neighbours *neighbours;
 
     bool is_filled, is_searched, is_second_run;
+    bool is_spared; /* it is compared with `old` instead of being filled */
     uint64_t random;
     char *old;           /* NULL if it held nothing */
     uint64_t *survivors; /* a bit for each element, by rising address; NULL if there are none */
@@ -55,6 +57,7 @@ struct call {
     bool has_inner_op;
     bool inner_non_finite; /* an op inside this one has made or passed on such a value */
     ftr_status status;     /* of the first finding during the call */
+    unsigned kinds;        /* a bit for each kind raised during it, suppressed or not */
     ftr_hook_device device;
     __typeof__(((ftr_hook_op *)0)->parallel) parallel;
 
@@ -128,6 +131,10 @@ static inline struct call *next_call(struct call_cursor *at) {
         at->depth = stack ? stack->depth : 0;
     }
     return &at->thread->calls->calls[--at->depth];
+}
+
+static inline int32_t operand_number(const ftr_hook_op *op, int index) {
+    return index < op->inputs ? index : index - op->inputs + OPERAND_OUTPUT;
 }
 
 static inline struct contents *contents_of(const struct call *call, const struct operand *operand) {

@@ -174,10 +174,26 @@ void crash_was_averted(void) {
         take_back(gettid());
 }
 
+/* Then the stack that faulted is still the outer part of this thread's. */
+static bool is_in_hosts_handler(void) {
+    const uint64_t *faulted = journal_find(stored->site.at), *now = journal_find(CALLER_STACK());
+    size_t size = faulted ? journal_payload_size(faulted) : 0;
+    return size && now && journal_payload_size(now) > size &&
+           memcmp((const char *)now + journal_payload_size(now) - size, faulted, size) == 0;
+}
+
 void crash_settle(void) {
     pid_t thread = in_doubt;
-    if (thread && (thread == gettid() || time(NULL) - in_doubt_since > HANDLER_SECONDS))
+    if (thread && (thread == gettid() ? !is_in_hosts_handler()
+                                      : time(NULL) - in_doubt_since > HANDLER_SECONDS))
         take_back(thread);
+}
+
+bool crash_led_to_exit(void) {
+    if (in_doubt != gettid() || !is_in_hosts_handler())
+        return false;
+    stored->knows &= ~KNOWS_HANDLER;
+    return true;
 }
 
 void crash_after_fork_in_child(void) {

@@ -1,6 +1,7 @@
 #include "check/fault.h"
 
 #include "check/crash.h"
+#include "check/peers.h"
 #include "trace/file.h"
 #include "trace/notice.h"
 #include "trace/options.h"
@@ -23,10 +24,11 @@ static access_handler *handle_access;
 static struct sigaction behind_door[DOORS], behind_other[NSIG];
 static int doors_used;
 
-/* It comes again once the handler returns, as it first came, for the core file's sake. */
+/* It comes again once the handler returns, as it first came, for the core file's sake. Valgrind
+ * would take that for a fault of its own. */
 static void die_on_return(int number, siginfo_t *info) {
     signal(number, SIG_DFL);
-    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), number, info) != 0)
+    if (peer_is_watching || syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), number, info) != 0)
         raise(number);
 }
 
@@ -86,19 +88,25 @@ static void on_other(int number, siginfo_t *info, void *context) {
 EACH_DOOR(DEFINE_DOOR)
 static void (*const doors[DOORS])(int, siginfo_t *, void *) = {EACH_DOOR(LIST_DOOR)};
 
-/* On the alternate stack, so that the host still hears of a stack overflow. No other signal may
- * come meanwhile: while on a spare stack, it would overwrite the alternate one. */
-static void install(int number, void (*handler)(int, siginfo_t *, void *)) {
-    struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+/* On the alternate stack, to see a stack overflow; unless the host's handler, which ours calls,
+ * expects the thread's own. No other signal may come meanwhile: while on a spare stack, it would
+ * overwrite the alternate one. */
+static void install(int number, void (*handler)(int, siginfo_t *, void *),
+                    const struct sigaction *behind) {
+    bool is_hosts = behind->sa_handler != SIG_DFL && behind->sa_handler != SIG_IGN;
+    struct sigaction action = {
+        .sa_sigaction = handler,
+        .sa_flags = SA_SIGINFO | ((is_hosts ? behind->sa_flags : SA_ONSTACK) & SA_ONSTACK)};
     sigfillset(&action.sa_mask);
     sigaction(number, &action, NULL);
 }
 
-static bool is_a_door(const struct sigaction *action) {
-    for (int door = 0; door < DOORS; door++)
-        if (action->sa_sigaction == doors[door])
-            return true;
-    return false;
+/* -1 if it is not one of ours. */
+static int door_of(const struct sigaction *action) {
+    int door = DOORS - 1;
+    while (door >= 0 && action->sa_sigaction != doors[door])
+        door--;
+    return door;
 }
 
 static void go_in_front(const struct sigaction *now) {
@@ -115,19 +123,21 @@ static void go_in_front(const struct sigaction *now) {
     }
     behind_door[door] = *now;
     doors_used += door == doors_used;
-    install(SIGSEGV, doors[door]);
+    install(SIGSEGV, doors[door], now);
 }
 
 static void keep_in_front(void) {
     struct sigaction now;
-    if (sigaction(SIGSEGV, NULL, &now) != 0 || LIKELY(is_a_door(&now) && now.sa_flags & SA_SIGINFO))
+    if (sigaction(SIGSEGV, NULL, &now) != 0 ||
+        LIKELY(door_of(&now) >= 0 && now.sa_flags & SA_SIGINFO))
         return;
     pthread_mutex_lock(&fault_lock);
     sigaction(SIGSEGV, NULL, &now);
-    if (!is_a_door(&now))
+    int door = door_of(&now);
+    if (door < 0)
         go_in_front(&now);
     else /* signal() has put ours back, without its flags */
-        install(SIGSEGV, now.sa_sigaction);
+        install(SIGSEGV, doors[door], &behind_door[door]);
     pthread_mutex_unlock(&fault_lock);
 }
 
@@ -150,7 +160,7 @@ void fault_handlers_install(access_handler *handle) {
     for (size_t i = 0; check_is_on(KIND_CRASH) && i < sizeof others / sizeof *others; i++) {
         struct sigaction *behind = &behind_other[others[i]];
         if (sigaction(others[i], NULL, behind) == 0 && behind->sa_handler != SIG_IGN)
-            install(others[i], on_other);
+            install(others[i], on_other, behind);
     }
 }
 
@@ -161,6 +171,8 @@ void fault_stack_install(struct thread *thread) {
         void *room = thread->signal_stack ? thread->signal_stack
                                           : mmap(NULL, SIGNAL_STACK_BYTES, PROT_READ | PROT_WRITE,
                                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+        if (room != MAP_FAILED && !thread->signal_stack)
+            mprotect(room, TRACE_PAGE, PROT_NONE);
         if (room != MAP_FAILED)
             sigaltstack(
                 &(stack_t){.ss_sp = thread->signal_stack = room, .ss_size = SIGNAL_STACK_BYTES},

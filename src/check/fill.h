@@ -9,10 +9,7 @@ void fill_begin(struct thread *thread, struct call *call, const struct operand *
                 bool is_blank);
 /* For a pure op: whether a second run is needed to tell, in which case it is filled again. */
 bool fill_prepare_second_run(struct call *call);
-/* Puts the old contents back where the op left the fill, and returns those elements. For a kernel
- * that failed, that is every element that still holds it. */
+/* Puts the old contents back where the op left the fill, and returns those elements. */
 struct tally fill_end(struct call *call, const struct operand *output, bool kernel_succeeded);
 void fill_report(struct thread *thread, struct call *call, const struct operand *output,
                  struct tally elements);
-/* Whether the element holds any of the pattern's values. */
-bool fill_survives_at(const struct call *call, const struct operand *output, const char *element);

@@ -8,6 +8,7 @@
 #include "check/peers.h"
 #include "check/quarantine.h"
 #include "check/race.h"
+#include "check/shield.h"
 #include "check/trap.h"
 #include "check/unwritten.h"
 #include "check/zones.h"
@@ -17,11 +18,11 @@
 #include <stdlib.h>
 
 static bool checks_neighbours(void) {
-    return options.thorough && check_is_on(KIND_OUT_OF_BOUNDS);
+    return check_is_thorough(KIND_OUT_OF_BOUNDS);
 }
 
 static bool checks_quarantine(const struct call *call) {
-    return options.thorough && !call->keeps_no_pointers && check_is_on(KIND_USE_AFTER_FREE);
+    return !call->keeps_no_pointers && check_is_thorough(KIND_USE_AFTER_FREE);
 }
 
 static bool make_room(struct call *call, int count) {
@@ -71,6 +72,14 @@ static void note_pointers(const struct call *call, const ftr_hook_op *op, bool w
     }
 }
 
+void inspect_note_inner_write(struct thread *thread, const struct record *record, bool on_device) {
+    for (struct call *call = thread->calls->calls; call <= innermost_call(thread); call++)
+        for (int i = 0;
+             call->reads_data && is_on_device(call) != on_device && i < call->operand_count; i++)
+            call->contents[i].has_moved |=
+                call->operands[i].record->entry.owner == record->entry.owner;
+}
+
 bool inspect_take_operands(struct thread *thread, struct call *call, const ftr_hook_op *op) {
     if (!make_room(call, op->inputs + op->outputs))
         return false;
@@ -83,7 +92,7 @@ bool inspect_take_operands(struct thread *thread, struct call *call, const ftr_h
             (struct operand){.record = record_of(given->entry),
                              .layout = journal_find(given->entry->layout),
                              .first = given->data,
-                             .number = i < op->inputs ? i : i - op->inputs + OPERAND_OUTPUT,
+                             .number = operand_number(op, i),
                              .use = (uint16_t)given->use,
                              .written = i >= op->inputs || given->use & FTR_HOOK_UPDATED};
     }
@@ -92,12 +101,18 @@ bool inspect_take_operands(struct thread *thread, struct call *call, const ftr_h
     call->has_workers = op->has_workers;
     call->device = op->device;
     call->parallel = op->parallel;
-    call->reads_data =
-        (!is_on_device(call) || call->device.wait) &&
-        (checks_neighbours() || check_is_on(KIND_UNWRITTEN_OUTPUT) || check_is_on(KIND_NON_FINITE));
+    call->reads_data = (!is_on_device(call) || call->device.wait) &&
+                       (checks_neighbours() || check_is_on(KIND_UNWRITTEN_OUTPUT) ||
+                        check_is_on(KIND_NON_FINITE) || check_is_on(KIND_UNINITIALIZED_READ));
     call->has_inner_op = call->inner_non_finite = call->disturbed = false;
     if (call_depth(thread->calls))
         innermost_call(thread)->has_inner_op = true;
+    for (int i = 0; call_depth(thread->calls) && i < call->operand_count; i++)
+        if (call->operands[i].written)
+            inspect_note_inner_write(thread, call->operands[i].record, is_on_device(call));
+    for (int i = 0; check_is_thorough(KIND_USE_AFTER_FREE) && i < call->operand_count; i++)
+        if (UNLIKELY(record_flags(owner_of(call->operands[i].record)) & RECORD_WRAPS_ARENA))
+            quarantine_check_wrap(thread, call, &call->operands[i]);
     note_pointers(call, op, true);
     if (check_is_on(KIND_INPUT_MUTATED))
         mutation_watch_inputs(thread, call);
@@ -146,11 +161,30 @@ static bool has_unwritten(const struct operand *operand) {
     return has_history(owner_of(operand->record), HISTORY_UNWRITTEN);
 }
 
+/* Of this call and those around it. */
+static unsigned kinds_so_far(const struct thread *thread, const struct call *call) {
+    unsigned kinds = 0;
+    for (const struct call *at = thread->calls->calls; at <= call; at++)
+        kinds |= at->kinds;
+    return kinds;
+}
+
+/* An op around this one may have been reported for the same elements. */
+static bool may_read_unwritten(const struct thread *thread, const struct call *call) {
+    if (call > thread->calls->calls &&
+        kinds_so_far(thread, call - 1) >> KIND_UNINITIALIZED_READ & 1)
+        return false;
+    for (const struct operand *at = call->operands; at < call->operands + call->operand_count; at++)
+        if (at->written && (!at->layout || at->layout->high > at->layout->low))
+            return true;
+    return !call->keeps_no_pointers;
+}
+
 static void check_inputs_are_written(struct thread *thread, struct call *call,
                                      const ftr_hook_op *op) {
     for (int i = 0; i < call->input_count; i++) {
         const struct operand *input = &call->operands[i];
-        if (LIKELY(!has_unwritten(input)) ||
+        if (LIKELY(!has_unwritten(input)) || !may_read_unwritten(thread, call) ||
             (i && input->record == input[-1].record && input->use == input[-1].use))
             continue;
         if (!(input->use & FTR_HOOK_PARTIAL))
@@ -166,6 +200,9 @@ void inspect_before_kernel(struct thread *thread, struct call *call, const ftr_h
     if (!call->keeps_no_pointers && options.guard)
         fault_keep_handler(thread);
     race_begin(thread, call);
+    for (int i = 0; i < call->operand_count && !is_on_device(call); i++)
+        if (UNLIKELY(has_history(owner_of(call->operands[i].record), HISTORY_STALE)))
+            shield_allow_loads(block_of(&call->operands[i]));
     if (check_is_on(KIND_OUT_OF_BOUNDS))
         zones_check_before(thread, call);
     if (checks_quarantine(call))
@@ -183,7 +220,7 @@ void inspect_before_kernel(struct thread *thread, struct call *call, const ftr_h
 }
 
 bool inspect_wants_second_run(struct call *call) {
-    if (!call->reads_data || !call->pure || call->status != FTR_OK || open_traps)
+    if (!call->reads_data || !call->pure || call->kinds || call->status != FTR_OK || open_traps)
         return false;
     if (call->device.wait)
         call->device.wait();
@@ -198,11 +235,12 @@ bool inspect_wants_second_run(struct call *call) {
 /* A kernel that ignores strides leaves elements unwritten too, which is the same fault. */
 static void judge_data(struct thread *thread, struct call *call, bool kernel_succeeded) {
     int saved_errno = errno;
-    bool is_sound = kernel_succeeded && !call->disturbed;
+    bool is_sound = kernel_succeeded && !call->disturbed, has_moved = false;
     peers_look_away();
     for (const struct operand *at = call->operands; at < call->operands + call->operand_count;
          at++) {
         const struct contents *contents = contents_of(call, at);
+        has_moved |= contents->has_moved;
         if (UNLIKELY(contents->unwritten_reads.count))
             unwritten_report(thread, call, at, contents->unwritten_reads);
         if (!at->written)
@@ -210,10 +248,12 @@ static void judge_data(struct thread *thread, struct call *call, bool kernel_suc
         struct tally left = fill_end(call, at, is_sound);
         bool strayed =
             neighbours_end(thread, call, at, is_sound && left.count) || contents->is_strayed;
-        if (UNLIKELY(left.count) && is_sound && !strayed)
+        if (UNLIKELY(left.count) && is_sound && !strayed &&
+            !(call->has_inner_op && call->kinds >> KIND_UNWRITTEN_OUTPUT & 1))
             fill_report(thread, call, at, left);
     }
-    if (is_sound && call->status == FTR_OK && check_is_on(KIND_NON_FINITE))
+    if (is_sound && !has_moved && call->status == FTR_OK &&
+        !(kinds_so_far(thread, call) & ~(1U << KIND_NON_FINITE)) && check_is_on(KIND_NON_FINITE))
         non_finite_end(thread, call);
     peers_look_back();
     errno = saved_errno;
@@ -239,6 +279,6 @@ void inspect_after_kernel(struct thread *thread, struct call *call, bool kernel_
 void inspect_everything(struct thread *thread, uint32_t stack) {
     traps_settle();
     if (check_is_on(KIND_OUT_OF_BOUNDS))
-        zones_check_all(thread, stack);
+        zones_check_all(stack);
     quarantine_check_all(thread, stack);
 }

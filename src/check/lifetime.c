@@ -21,5 +21,7 @@ ftr_status lifetime_refuse(struct thread *thread, uint64_t id, enum finding_kind
         finding.site.call = CALLER_STACK();
         finding_announce(thread, innermost_call(thread), &finding);
     }
+    if (finding.hidden_by && kind == KIND_DOUBLE_FREE)
+        return FTR_OK;
     return finding_fail(&finding); /* the call cannot be made, even if the finding is hidden */
 }

@@ -1,6 +1,7 @@
 #include "check/mutation.h"
 
 #include "check/arena.h"
+#include "check/shield.h"
 #include "trace/events.h"
 #include "trace/findings.h"
 #include "trace/journal.h"
@@ -62,11 +63,15 @@ static size_t choose_alias(const struct call *call, const struct watched *input,
 static bool watch(const struct thread *thread, const struct call *call, struct watched *input) {
     const struct record *owner = owner_of(input->record);
     input->history = atomic_load_explicit(&owner->history, memory_order_relaxed);
-    if (record_flags(owner) & RECORD_IN_ARENA && !input->elements.read_device)
+    if (record_flags(owner) & RECORD_IN_ARENA && !input->elements.device.read)
         input->alias_distance = choose_alias(call, input, thread->calls->first_alias);
     bool may_bypass_alias = input->history & HISTORY_EXPOSED && !call->keeps_no_pointers;
+    /* Other threads may rightly write the part of a partial input that the op does not read. */
+    bool is_shared =
+        call->operands[input->operand].use & FTR_HOOK_PARTIAL && !__libc_single_threaded;
     /* A built-in op's large inputs are spared, or each gather would read a data set twice. */
-    if (options.thorough && (!input->alias_distance || may_bypass_alias) &&
+    if (check_is_thorough(KIND_INPUT_MUTATED) && !is_shared &&
+        (!input->alias_distance || may_bypass_alias) &&
         (!call->keeps_no_pointers || witness_is_exact(input->elements.layout)))
         input->witness = witness_take(&input->elements);
     return input->alias_distance || input->witness;
@@ -90,11 +95,18 @@ void mutation_watch_inputs(struct thread *thread, struct call *call) {
         struct watched *input = &call->inputs[call->count];
         *input = (struct watched){.record = operand->record,
                                   .operand = i,
-                                  .elements = {layout, operand->first, call->device.read}};
+                                  .elements = {layout, operand->first, call->device}};
         if (!layout || !watch(thread, call, input))
             thread->block->totals.unguarded_inputs++;
         call->count += layout != NULL;
     }
+}
+
+const struct elements *readable_elements(const struct watched *input) {
+    if (UNLIKELY(has_history(owner_of(input->record), HISTORY_STALE)) &&
+        !input->elements.device.read)
+        shield_allow_loads(input->record->entry.owner->host);
+    return &input->elements;
 }
 
 void mutation_note_write(struct thread *thread, const struct record *record, uint32_t stack) {
@@ -107,7 +119,7 @@ void mutation_note_write(struct thread *thread, const struct record *record, uin
                 !views_overlap(input->record, input->elements.first, record,
                                input->elements.first - entry->offset + record->entry.offset))
                 continue;
-            struct witness *witness = witness_take(&input->elements);
+            struct witness *witness = witness_take(readable_elements(input));
             pthread_mutex_lock(&trap_lock);
             input->written_at = stack;
             if (input->witness)
@@ -125,7 +137,7 @@ void mutation_begin_finding(struct finding *finding, const struct thread *thread
 }
 
 bool inputs_overlap(const struct watched *a, const struct watched *b) {
-    return !a->elements.read_device == !b->elements.read_device &&
+    return !a->elements.device.read == !b->elements.device.read &&
            views_overlap(a->record, a->elements.first, b->record, b->elements.first);
 }
 
@@ -190,7 +202,7 @@ static bool raise_change(struct thread *thread, struct call *call, struct watche
     finding->knows |= shared ? KNOWS_OTHER_SUSPECT : 0;
     finding->site.at = input->written_at;
     finding->site.evidence = input->written_at             ? EVIDENCE_CALL
-                             : input->elements.read_device ? EVIDENCE_DEVICE_COMPARED
+                             : input->elements.device.read ? EVIDENCE_DEVICE_COMPARED
                                                            : EVIDENCE_HOST_COMPARED;
     mutation_raise(thread, finding, owner_of(input->record), input);
     for (struct watched *later = input + 1; later < call->inputs + call->count; later++)
@@ -203,7 +215,7 @@ static void compare(struct thread *thread, struct call *call, int index) {
     struct watched *input = &call->inputs[index];
     struct finding finding;
     mutation_begin_finding(&finding, thread, call, input);
-    if (!witness_differs(input->witness, &input->elements, &finding) ||
+    if (!witness_differs(input->witness, readable_elements(input), &finding) ||
         repeats_earlier_input(call, index))
         return;
     calls_freeze();

@@ -18,6 +18,8 @@ void mutation_begin_finding(struct finding *finding, const struct thread *thread
  * `input` are NULL where unknown. Returns as finding_raise does. */
 struct finding *mutation_raise(struct thread *thread, struct finding *finding, struct record *owner,
                                const struct watched *input);
+/* An op inside the kernel may have put a shield on the input. */
+const struct elements *readable_elements(const struct watched *input);
 bool inputs_overlap(const struct watched *a, const struct watched *b);
 /* For two operands of one call. */
 bool operands_overlap(const struct operand *a, const struct operand *b);

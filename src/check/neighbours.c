@@ -1,5 +1,7 @@
 #include "check/neighbours.h"
 
+#include "check/race.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -188,7 +190,8 @@ static struct neighbours *new_watch(const struct operand *operand) {
     watch->low = -least(0, -(first + layout->low - size));
     watch->high = least(first + (reach > dense ? reach : dense),
                         (int64_t)operand->record->entry.owner->bytes);
-    if (!runs.ordered)
+    /* The gaps in wrapped memory are not ours to read. */
+    if (!runs.ordered || !covers_its_buffer(owner_of(operand->record)))
         watch->high = watch->low;
     watch->claim_count = 0;
     watch->doubtful = false;
@@ -197,11 +200,14 @@ static struct neighbours *new_watch(const struct operand *operand) {
 
 static void join(struct writers *writers, struct neighbours *watch) {
     struct neighbours *other;
-    DL_FOREACH (writers->watches, other)
+    uint32_t unclaimed = writers->owner->users / USER_WRITES - 1; /* writers with no watch */
+    DL_FOREACH (writers->watches, other) {
         add_claim(watch, other->own);
+        unclaimed -= unclaimed > 0;
+    }
     for (int i = 0; !__libc_single_threaded && i < writers->pointer_count; i++)
         add_claim(watch, writers->pointers[i]);
-    watch->doubtful |= !__libc_single_threaded && writers->has_more_pointers;
+    watch->doubtful |= !__libc_single_threaded && (writers->has_more_pointers || unclaimed);
     DL_APPEND(writers->watches, watch);
 }
 
@@ -229,11 +235,12 @@ void neighbours_begin(struct call *call, const struct operand *operand) {
         sweep_all(operand, watch, false, NULL);
 }
 
-/* Other threads may write wrapped memory without a word, and transfers change either copy. */
+/* Anyone may write wrapped memory without a word, and transfers change either copy. */
 static bool has_unseen_writers(const struct call *call, const struct record *owner) {
     if (is_on_device(call))
         return call->has_inner_op;
-    return !__libc_single_threaded && record_flags(owner) & (FTR_HOOK_BORROWED | RECORD_ON_DEVICE);
+    return record_flags(owner) &
+           (FTR_HOOK_BORROWED | (__libc_single_threaded ? 0 : RECORD_ON_DEVICE));
 }
 
 bool neighbours_end(struct thread *thread, struct call *call, const struct operand *operand,
@@ -243,7 +250,8 @@ bool neighbours_end(struct thread *thread, struct call *call, const struct opera
         return false;
     struct record *owner = owner_of(operand->record);
     struct tally strays = {0};
-    if (watch->low < watch->high)
+    bool is_reported = call->has_inner_op && call->kinds >> KIND_OUT_OF_BOUNDS & 1;
+    if (watch->low < watch->high && !contents_of(call, operand)->has_moved && !is_reported)
         sweep_all(operand, watch, false, &strays);
     pthread_mutex_lock(&neighbours_lock);
     bool is_sure = left_unwritten || !(watch->doubtful || has_unseen_writers(call, owner));

@@ -1,6 +1,5 @@
 #include "check/non_finite.h"
 
-#include "check/fill.h"
 #include "check/passes.h"
 #include "check/patterns.h"
 #include "formulas/convert.h"
@@ -27,7 +26,8 @@ static bool was_finite(const struct call *call, const struct operand *operand) {
     return is_finite_now(call, operand);
 }
 
-bool inputs_were_finite(const struct call *call) {
+/* False also where it cannot be known. */
+static bool inputs_were_finite(const struct call *call) {
     for (const struct operand *at = call->operands; at < call->operands + call->operand_count; at++)
         if (!at->layout || (holds_floats(at) && !was_finite(call, at)))
             return false;
@@ -60,7 +60,7 @@ static bool report(struct thread *thread, struct call *call, const struct operan
     bool is_lowest = finding.element == element_at_offset(output->layout, found.lowest);
     const char *first = output->first + (is_lowest ? found.lowest : found.highest);
     memcpy(&finding.new_value, first, (size_t)element_size(output->layout));
-    finding.knows |= KNOWS_NEW | (fill_survives_at(call, output, first) ? KNOWS_FILL : 0);
+    finding.knows |= KNOWS_NEW;
     finding_announce(thread, call, &finding);
     return true;
 }

@@ -6,5 +6,3 @@
 
 void non_finite_begin(struct call *call);
 void non_finite_end(struct thread *thread, struct call *call);
-/* After the kernel. False also where it cannot be known. */
-bool inputs_were_finite(const struct call *call);

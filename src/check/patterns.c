@@ -124,6 +124,8 @@ uint64_t poison_pattern(ftr_dtype dtype) {
 /* The two lowest bits are fixed, to differ from the NaNs that processors make. */
 uint64_t fill_pattern(ftr_dtype dtype, uint64_t random, bool second) {
     uint64_t bits = second ? ~random : random, lowest = ones(dtype_size(dtype));
+    if (!dtype_is_float(dtype) && dtype_size(dtype) == 4) /* never a small number */
+        return (bits & ~(lowest << 30)) | (~bits >> 1 & lowest << 30);
     if (!dtype_is_float(dtype))
         return bits;
     return (bits | exponent_bits(dtype) | exponent_ones(dtype) >> 1 | lowest) & ~(lowest << 1);

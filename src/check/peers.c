@@ -2,6 +2,9 @@
 
 #include "check/segment.h"
 
+#include "trace/notice.h"
+
+#include <stdatomic.h>
 #include <stdint.h>
 #if HAVE_VALGRIND
 #include <valgrind/memcheck.h>
@@ -60,6 +63,13 @@ void peers_forbid_alike(const char *to, const char *from, size_t size, size_t st
             (void)VALGRIND_MAKE_MEM_NOACCESS(to + mapping * stride + first, at - first);
     }
     peers_look_back();
+}
+
+void peers_warn_of_resuming(void) {
+    static _Atomic bool warned;
+    if (RUNNING_ON_VALGRIND && !atomic_exchange(&warned, true))
+        notice("to go on correctly after this trap, Valgrind needs "
+               "--px-default=allregs-at-mem-access");
 }
 
 void peers_excuse(const void *block) {

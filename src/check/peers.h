@@ -21,6 +21,7 @@ void peers_forbid_alike(const char *to, const char *from, size_t size, size_t st
 /* Tells LeakSanitizer, which does not look in the registry, that this malloc block is no leak. */
 void peers_excuse(const void *block);
 void peers_copy_unseen(void *to, const void *from, size_t size);
+void peers_warn_of_resuming(void);
 void peers_set_reporting(bool on);
 
 /* Between these, which nest, Valgrind reports nothing about this thread. */

@@ -73,8 +73,7 @@ static void check(struct thread *thread, struct call *call, bool by_call, struct
         return;
     peers_look_away();
     if (!pattern_is_intact(held->buffer.start, held->buffer.bytes, poison_of(held))) {
-        if ((by_call || !held->reported) && check_is_on(KIND_USE_AFTER_FREE) &&
-            !zones_were_overrun(&held->buffer))
+        if ((by_call || !held->reported) && check_is_on(KIND_USE_AFTER_FREE))
             report_store(thread, call, by_call, held, stack);
         poison(held);
     }
@@ -95,7 +94,7 @@ static void let_go(struct thread *thread, struct held *blocks, uint32_t stack) {
 static bool shield(struct thread *thread, const struct held *held) {
     struct finding model;
     begin_finding(&model, thread, held);
-    return held->buffer.bytes >= SHIELDED_BYTES && check_is_on(KIND_USE_AFTER_FREE) &&
+    return check_is_on(KIND_USE_AFTER_FREE) &&
            shield_put(thread,
                       &(struct shield_order){&held->owner, held->buffer.start, true, NULL, &model});
 }
@@ -116,7 +115,10 @@ void quarantine_add(struct thread *thread, const struct record *owner, char *sta
     held->footprint =
         sizeof *held + (held->footprint ? held->footprint : size + 2 * block_margin(size));
     held->reported = false;
-    if (!(held->shielded = size >= SHIELDED_BYTES && shield(thread, held)))
+    held->shielded = owner->entry.bytes >= SHIELDED_BYTES && shield(thread, held);
+    if (held->shielded)
+        arena_set_idle(start, size, true);
+    else
         poison(held);
 
     struct queue *queue = owner->entry.bytes >= SHIELDED_BYTES ? &large : &small;
@@ -168,17 +170,20 @@ bool quarantine_empty(struct thread *thread, uint32_t stack) {
     return had_some;
 }
 
-static struct held *held_at(const char *address) {
+static struct held *held_in(const struct queue *queue, const char *address) {
     struct held *held;
-    for (int i = 0; i < 2; i++) {
-        DL_FOREACH (i ? small.blocks : large.blocks, held) {
-            size_t margin = block_margin(held->buffer.bytes);
-            if ((uintptr_t)address - ((uintptr_t)held->buffer.start - margin) <
-                held->buffer.bytes + 2 * margin)
-                return held;
-        }
+    DL_FOREACH (queue->blocks, held) {
+        size_t margin = block_margin(held->buffer.bytes);
+        if ((uintptr_t)address - ((uintptr_t)held->buffer.start - margin) <
+            held->buffer.bytes + 2 * margin)
+            break;
     }
-    return NULL;
+    return held;
+}
+
+static struct held *held_at(const char *address) {
+    struct held *held = held_in(&large, address);
+    return held ? held : held_in(&small, address);
 }
 
 bool quarantine_find(const char *address, struct record *owner, const char **start) {
@@ -198,4 +203,45 @@ void quarantine_excuse(const char *address) {
     if (held && !held->shielded)
         poison(held);
     pthread_mutex_unlock(&quarantine_lock);
+}
+
+void quarantine_undo_overrun(const struct overrun *overrun) {
+    struct held *held;
+    pthread_mutex_lock(&quarantine_lock);
+    DL_FOREACH (small.blocks, held)
+        if (zones_undo_overrun(&held->buffer, overrun))
+            poison(held);
+    pthread_mutex_unlock(&quarantine_lock);
+}
+
+static bool claim_for_wrap(struct thread *thread, const struct queue *queue, const char *address,
+                           struct finding *finding) {
+    pthread_mutex_lock(&quarantine_lock);
+    struct held *held = held_in(queue, address);
+    if (held) {
+        begin_finding(finding, thread, held);
+        held->reported = true;
+        shield_remove(held->buffer.start);
+    }
+    pthread_mutex_unlock(&quarantine_lock);
+    return held != NULL;
+}
+
+/* The small ones are many, so they are searched only for an operand that begins with poison. */
+void quarantine_check_wrap(struct thread *thread, struct call *call,
+                           const struct operand *operand) {
+    const ftr_hook_entry *wrap = operand->record->entry.owner;
+    const struct layout *layout = operand->layout;
+    struct finding finding;
+    if (!layout || !wrap->bytes)
+        return;
+    if (!claim_for_wrap(thread, &large, wrap->host, &finding) &&
+        !(pattern_holds_at(wrap->host, (size_t)element_size(layout),
+                           poison_pattern((ftr_dtype)layout->dtype)) &&
+          claim_for_wrap(thread, &small, wrap->host, &finding)))
+        return;
+    finding_set_call(&finding, call);
+    finding.site.cause = CAUSE_WRAP;
+    finding.site.other = operand->record->created;
+    finding_announce(thread, call, &finding);
 }

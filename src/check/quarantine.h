@@ -2,7 +2,7 @@
  * here before they are reused: large ones behind a shield, and small ones full of poison. */
 #pragma once
 
-#include "check/calls.h"
+#include "check/zones.h"
 
 extern pthread_mutex_t quarantine_lock;
 
@@ -17,3 +17,6 @@ bool quarantine_empty(struct thread *thread, uint32_t stack);
 bool quarantine_find(const char *address, struct record *owner, const char **start);
 /* A store to the address has been reported, and is not to be found again. */
 void quarantine_excuse(const char *address);
+void quarantine_undo_overrun(const struct overrun *overrun);
+/* For an operand that wraps memory of the arena, which may have been freed. */
+void quarantine_check_wrap(struct thread *thread, struct call *call, const struct operand *operand);

@@ -3,16 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-ftr_operand layout_as_operand(const struct layout *layout, const void *first) {
-    return (ftr_operand){.data = (void *)first,
+static ftr_operand as_operand(struct region region) {
+    const struct layout *layout = region.layout;
+    return (ftr_operand){.data = (void *)region.offset,
                          .dtype = (ftr_dtype)layout->dtype,
                          .rank = (int)layout->rank,
                          .shape = layout->sizes,
                          .strides = layout->sizes + layout->rank};
-}
-
-static ftr_operand as_operand(struct region region) {
-    return layout_as_operand(region.layout, (const void *)region.offset);
 }
 
 /* Takes the axes by falling stride, which finds every element of a view made by slicing,

@@ -28,8 +28,6 @@ static inline void copy_run(void *to, const void *from, int64_t size) {
         memcpy(to, from, (size_t)size);
 }
 
-/* The view, as if its first element were at `first`. */
-ftr_operand layout_as_operand(const struct layout *layout, const void *first);
 /* The number of the element that holds the byte at `offset` from the first, or -1. */
 int64_t element_at_offset(const struct layout *layout, int64_t offset);
 bool region_holds(struct region region, int64_t offset);

@@ -54,7 +54,8 @@ static void write_record(const struct slot *slot) {
     const struct layout *layout = journal_find(slot->layout);
     char *writable = (char *)slot->shape.sizes - mapping_distance(SHELF_BYTES, 1);
     if (layout)
-        memcpy(writable, layout->sizes, sizeof(int64_t[2]) * layout->rank);
+        memcpy(writable, layout->sizes,
+               sizeof(int64_t[2]) * layout->rank); /* NOLINT(*NonNullParam*) */
 }
 
 ftr_hook_shape *ftr_hook_shape_made(uint32_t layout_number) {

@@ -9,7 +9,8 @@
 #include <sys/mman.h>
 #include <uthash.h>
 
-enum { OPEN = PROT_READ | PROT_WRITE };
+/* A shield splits each of its mappings in three, and vm.max_map_count is the program's too. */
+enum { OPEN = PROT_READ | PROT_WRITE, MAX_SHIELDS = 3072 };
 
 struct shield {
     const char *start; /* the key */
@@ -51,7 +52,8 @@ static bool set_protection(struct shield *shield, int protection) {
 static struct shield *add_shield(const struct shield_order *order) {
     uint64_t bytes = order->owner->entry.bytes;
     struct range pages = arena_own_pages(order->start, block_size(bytes));
-    struct shield *shield = pages.size ? malloc(sizeof *shield) : NULL;
+    struct shield *shield =
+        pages.size && HASH_COUNT(shields) < MAX_SHIELDS ? malloc(sizeof *shield) : NULL;
     if (!shield)
         return NULL;
     *shield = (struct shield){.start = order->start,
@@ -68,7 +70,9 @@ static struct shield *add_shield(const struct shield_order *order) {
 
 static bool strengthen(struct shield *shield, const struct shield_order *order) {
     bool stopped_loads = shield->protection == PROT_NONE;
-    if (stopped_loads && !order->stops_loads)
+    /* Under the lock, since an op that begins later counts itself and then allows loads. */
+    bool stops_loads = order->stops_loads && !(order->only && order->owner->users);
+    if (stopped_loads && !stops_loads)
         return true;
     finding_copy(&shield->model, order->model);
     shield->stops_every_load = !order->only || (stopped_loads && shield->stops_every_load);
@@ -79,7 +83,7 @@ static bool strengthen(struct shield *shield, const struct shield_order *order) 
     if (mappings != shield->mappings)
         set_protection(shield, OPEN);
     shield->mappings = mappings;
-    if (set_protection(shield, order->stops_loads ? PROT_NONE : PROT_READ))
+    if (set_protection(shield, stops_loads ? PROT_NONE : PROT_READ))
         return true;
     set_protection(shield, OPEN);
     return false;
@@ -105,6 +109,15 @@ void shield_remove(const char *start) {
     }
     pthread_mutex_unlock(&shield_lock);
     free(shield);
+}
+
+void shield_allow_loads(const char *start) {
+    struct shield *shield;
+    pthread_mutex_lock(&shield_lock);
+    HASH_FIND_PTR(shields, &start, shield);
+    if (shield)
+        set_protection(shield, shield->protection | PROT_READ);
+    pthread_mutex_unlock(&shield_lock);
 }
 
 static struct shield *shield_at(const char *address) {

@@ -11,8 +11,8 @@ void stale_forget(struct record *owner) {
     owner->history &= ~HISTORY_STALE;
 }
 
-/* After an op on part of the buffer, a pointer to another part may still be read. A fault could
- * let such a load through, but a system call would fail; so then only stores are stopped. */
+/* After an op on part of the buffer, a pointer to another part may still be read. A fault
+ * could let such a load through, but a system call would fail; so then only stores are stopped. */
 void stale_note(struct thread *thread, struct record *record, ftr_hook_copies copies, uint32_t op) {
     struct record *owner = owner_of(record);
     bool written = copies == FTR_HOOK_DEVICE_CURRENT, whole = covers_its_buffer(record);

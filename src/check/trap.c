@@ -59,7 +59,7 @@ static void cover_inputs(struct call *call, struct range opened) {
         const char *first = input->elements.first + input->alias_distance;
         if (input->alias_distance && !input->witness && !input->trapped &&
             first + layout->low < opened.start + opened.size && opened.start < first + layout->high)
-            input->witness = witness_take(&input->elements);
+            input->witness = witness_take(readable_elements(input));
     }
 }
 
@@ -256,6 +256,7 @@ struct access {
 static void take_access(void *argument) {
     struct access *access = argument;
     struct thread *thread = thread_get();
+    peers_warn_of_resuming();
     peers_look_away();
     access->may_go_on =
         thread && (shield_take_fault(thread, &access->address, access->is_store, access->context) ||
@@ -278,6 +279,7 @@ bool traps_take_fault(const char *address, bool is_store, const ucontext_t *cont
 /* The store has happened by now. If it left its element as it was, another may have changed. */
 static void learn_new_value(struct trap *trap) {
     struct finding *finding = &trap->finding, compared = {0};
+    shield_allow_loads(trap->buffer.start);
     if (trap->element) {
         memcpy(&finding->new_value, trap->element, trap->element_size);
         finding->knows |= KNOWS_NEW;
@@ -334,6 +336,8 @@ void traps_close(struct call *call) {
         if (call && trap->call && !trap->silent && !trap->ambiguous && call->status == FTR_OK &&
             finding_is_error(&trap->finding))
             call->status = finding_fail(&trap->finding);
+        if (trap->call && !trap->silent && !trap->ambiguous)
+            trap->call->kinds |= 1U << trap->finding.site.kind;
         repair(trap);
         discard(trap);
     }

@@ -36,13 +36,15 @@ static bool reader_open(struct reader *reader, const struct elements *elements) 
         layout, elements->first, geometry.count, size, HASHED_BLOCK_BYTES / size, NULL, NULL};
     if (!geometry.dense && !(reader->gathered = malloc(HASHED_BLOCK_BYTES)))
         return false;
-    if (!elements->read_device)
+    if (elements->device.wait)
+        elements->device.wait();
+    if (!elements->device.read || elements->device.wait)
         return true;
     size_t span = (size_t)(layout->high - layout->low);
     if (!(reader->download = malloc(span)))
         return false;
     reader->first = reader->download - layout->low;
-    return elements->read_device(reader->download, elements->first + layout->low, span) == FTR_OK;
+    return elements->device.read(reader->download, elements->first + layout->low, span) == FTR_OK;
 }
 
 static void reader_close(struct reader *reader) {

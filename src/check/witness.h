@@ -8,7 +8,7 @@
 struct elements {
     const struct layout *layout;
     const char *first;
-    ftr_status (*read_device)(void *host, const void *device, size_t bytes);
+    ftr_hook_device device;
 };
 
 struct witness;

@@ -2,14 +2,11 @@
 
 #include "check/patterns.h"
 #include "check/peers.h"
+#include "check/quarantine.h"
 #include "check/race.h"
 #include "trace/findings.h"
 
-enum { RECENT_OVERRUNS = 16, OVERRUN_REACH = 256 << 10, NARROW_BYTES = 256 };
-
-/* Where damage went on past the outer edge of a zone: after a buffer, and before one. */
-static const char *_Atomic overruns[2][RECENT_OVERRUNS];
-static _Atomic unsigned overrun_count;
+enum { OVERRUN_REACH = 1 << 20, NARROW_BYTES = 256 };
 
 /* Wider for a larger buffer, but never enough to show in the time of an op on it. */
 static size_t zone_size(uint64_t bytes) {
@@ -58,7 +55,7 @@ UNSEEN_BY_SANITIZERS void zones_paint(const struct guarded *buffer) {
     peers_look_back();
 }
 
-UNSEEN_BY_SANITIZERS bool zones_are_intact(const struct guarded *buffer) {
+UNSEEN_BY_SANITIZERS static bool zones_are_intact(const struct guarded *buffer) {
     size_t size = zone_size(buffer->bytes);
     const piece *before = (piece *)(buffer->start - size),
                 *after = (piece *)(buffer->start + buffer->bytes);
@@ -81,16 +78,35 @@ static bool is_damaged_to_the_edge(const struct guarded *buffer, bool before) {
                              zone_pattern(buffer));
 }
 
-bool zones_were_overrun(const struct guarded *buffer) {
-    for (int before = 0; before < 2; before++) {
-        for (int i = 0; i < RECENT_OVERRUNS && is_damaged_to_the_edge(buffer, before); i++) {
-            uintptr_t from = (uintptr_t)overruns[!before][i];
-            uintptr_t edge = (uintptr_t)outer_byte(buffer, before);
-            if ((before ? edge - from : from - edge) < OVERRUN_REACH)
-                return true;
-        }
+/* Zones under a shield wait for the buffer's next write or its free. */
+static bool host_has_zones(const struct record *owner) {
+    return record_flags(owner) & RECORD_IN_ARENA && !has_history(owner, HISTORY_STALE);
+}
+
+static void each_live_buffer(void (*visit)(const struct record *owner, void *context),
+                             void *context) {
+    for (uint32_t slot = 1; slot < registry_slot_end(); slot++) {
+        struct record *record = registry_pin_slot(slot);
+        if (record && host_has_zones(owner_of(record)))
+            visit(owner_of(record), context);
+        if (record)
+            ftr_hook_unpin(&record->entry);
     }
-    return false;
+}
+
+bool zones_undo_overrun(const struct guarded *buffer, const struct overrun *overrun) {
+    uintptr_t from = (uintptr_t)overrun->edge,
+              edge = (uintptr_t)outer_byte(buffer, !overrun->backwards);
+    bool is_reached = (overrun->backwards ? from - edge : edge - from) < OVERRUN_REACH &&
+                      is_damaged_to_the_edge(buffer, !overrun->backwards);
+    if (is_reached)
+        zones_paint(buffer);
+    return is_reached;
+}
+
+static void undo_in_live_buffer(const struct record *owner, void *overrun) {
+    struct guarded buffer = guarded_at(owner, owner->entry.host);
+    zones_undo_overrun(&buffer, overrun);
 }
 
 /* False if the zone is intact. The element is the damaged one nearest the buffer. */
@@ -110,26 +126,30 @@ static bool describe_damage(const struct guarded *buffer, bool before, const cha
     finding->knows |= KNOWS_NEW;
     finding_set_stray(finding, layout, nearest);
     peers_copy_unseen(&finding->new_value, first + nearest, step);
-    if (is_damaged_to_the_edge(buffer, before)) /* so the count is not known */
-        overruns[before][overrun_count++ % RECENT_OVERRUNS] = outer_byte(buffer, before);
-    else if (layout)
+    if (layout && !is_damaged_to_the_edge(buffer, before))
         finding->changed = damage.count;
     return true;
 }
 
-bool zones_report(struct thread *thread, struct call *call, const struct guarded *buffer,
-                  const struct finding *model, const char *first) {
+/* Announces `model` for each damaged zone, counting elements from `first`, and paints it anew. An
+ * overrun that went on has damaged other buffers, which must not each get a finding. */
+static void zones_report(struct thread *thread, struct call *call, const struct guarded *buffer,
+                         const struct finding *model, const char *first) {
     peers_look_away();
-    bool is_own = !zones_were_overrun(buffer);
-    for (int before = 0; is_own && before < 2; before++) {
+    for (int before = 0; before < 2; before++) {
         struct finding finding;
         finding_copy(&finding, model);
-        if (describe_damage(buffer, before, first, &finding))
-            finding_announce(thread, call, &finding);
+        if (!describe_damage(buffer, before, first, &finding))
+            continue;
+        finding_announce(thread, call, &finding);
+        struct overrun overrun = {outer_byte(buffer, before), before};
+        if (is_damaged_to_the_edge(buffer, before)) {
+            each_live_buffer(undo_in_live_buffer, &overrun);
+            quarantine_undo_overrun(&overrun);
+        }
     }
     zones_paint(buffer);
     peers_look_back();
-    return is_own;
 }
 
 static void report_unattributed(struct thread *thread, struct call *call,
@@ -150,11 +170,6 @@ void zones_check(struct thread *thread, const struct record *owner, char *start,
     struct guarded buffer = guarded_at(owner, start);
     if (UNLIKELY(!zones_are_intact(&buffer)))
         report_unattributed(thread, innermost_call(thread), owner, &buffer, stack);
-}
-
-/* Zones under a shield wait for the buffer's next write or its free. */
-static bool host_has_zones(const struct record *owner) {
-    return record_flags(owner) & RECORD_IN_ARENA && !has_history(owner, HISTORY_STALE);
 }
 
 /* A built-in op may still be in the device's queue, unless the data checks have waited for it. */
@@ -210,21 +225,20 @@ void zones_check_after(struct thread *thread, struct call *call) {
         bool shared = has_other_writers(call, owner_of(at->record));
         finding.knows |= shared ? KNOWS_OTHER_SUSPECT : 0;
         peers_look_away();
-        if ((!shared || is_a_suspect(call, at, &buffer)) &&
-            zones_report(thread, call, &buffer, &finding, at->first) && call->reads_data)
-            contents_of(call, at)->is_strayed = true;
+        bool is_blamed = !shared || is_a_suspect(call, at, &buffer);
         peers_look_back();
+        if (is_blamed)
+            zones_report(thread, call, &buffer, &finding, at->first);
+        if (is_blamed && call->reads_data)
+            contents_of(call, at)->is_strayed = true;
     }
 }
 
-void zones_check_all(struct thread *thread, uint32_t stack) {
-    for (uint32_t slot = 1; slot < registry_slot_end(); slot++) {
-        struct record *record = registry_pin_slot(slot);
-        if (!record)
-            continue;
-        const struct record *owner = owner_of(record);
-        if (has_history(owner, HISTORY_EXPOSED) && host_has_zones(owner) && !owner->users)
-            zones_check(thread, owner, owner->entry.host, stack);
-        ftr_hook_unpin(&record->entry);
-    }
+static void check_live_buffer(const struct record *owner, void *stack) {
+    if (has_history(owner, HISTORY_EXPOSED) && !owner->users)
+        zones_check(this_thread, owner, owner->entry.host, *(uint32_t *)stack);
+}
+
+void zones_check_all(uint32_t stack) {
+    each_live_buffer(check_live_buffer, &stack);
 }

@@ -16,17 +16,19 @@ static inline struct guarded guarded_at(const struct record *owner, char *start)
 }
 
 void zones_paint(const struct guarded *buffer);
-bool zones_are_intact(const struct guarded *buffer);
-/* Whether an overrun that was reported for another buffer has reached this one. */
-bool zones_were_overrun(const struct guarded *buffer);
-/* Announces `model` for each damaged zone, counting elements from `first`, and paints it anew.
- * Returns false if the damage was another buffer's overrun. */
-bool zones_report(struct thread *thread, struct call *call, const struct guarded *buffer,
-                  const struct finding *model, const char *first);
+
+/* Stores that went on past the outer edge of a zone. */
+struct overrun {
+    const char *edge;
+    bool backwards;
+};
+
+/* Paints the zones anew if the overrun has reached this buffer, and says whether it had. */
+bool zones_undo_overrun(const struct guarded *buffer, const struct overrun *overrun);
 /* For damage that no op in progress is known to have done; `stack` is where it is noticed. */
 void zones_check(struct thread *thread, const struct record *owner, char *start, uint32_t stack);
 /* Before and after an op. */
 void zones_check_before(struct thread *thread, struct call *call);
 void zones_check_after(struct thread *thread, struct call *call);
 /* Of every live buffer. */
-void zones_check_all(struct thread *thread, uint32_t stack);
+void zones_check_all(uint32_t stack);

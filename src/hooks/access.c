@@ -43,11 +43,13 @@ const void *ftr_hook_read(ftr_hook_entry *entry) {
 static void inspect_write(struct thread *thread, struct record *record, uint32_t stack) {
     race_check(thread, record, CAUSE_WRITE, 0);
     inspect_note_pointer(record, 0, stack);
-    if (call_depth(thread->calls))
+    if (call_depth(thread->calls)) {
         mutation_note_write(thread, record, stack);
+        inspect_note_inner_write(thread, record, false);
+    }
     if (has_history(owner_of(record), HISTORY_UNWRITTEN))
         unwritten_mark_written(record);
-    if (options.thorough && check_is_on(KIND_OUT_OF_BOUNDS))
+    if (check_is_thorough(KIND_OUT_OF_BOUNDS))
         neighbours_note_pointer(record);
 }
 

@@ -85,6 +85,12 @@ ftr_hook_entry *ftr_hook_buffer_made(const ftr_hook_array *array) {
                      : array->host;
     if (UNLIKELY(allocate && !host))
         return NULL;
+    /* One address for each element, or an overlap with the array that owns them would be missed. */
+    struct arena_address wrapped;
+    if (UNLIKELY(!allocate) && options.guard && arena_resolve(host, &wrapped)) {
+        host = wrapped.writable;
+        flags = RECORD_WRAPS_ARENA;
+    }
     struct record *record = new_record(thread, array);
     record->entry.flags |= flags;
     if (UNLIKELY(allocate && array->flags & FTR_HOOK_CONSTANT) && !flags)

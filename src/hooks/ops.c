@@ -43,6 +43,7 @@ ftr_status ftr_hook_op_begin(const ftr_hook_op *op) {
     call->scope = thread->scope;
     call->keeps_no_pointers = op->keeps_no_pointers;
     call->status = FTR_OK;
+    call->kinds = 0;
     if ((options.inspect || peer_is_watching) && !inspect_take_operands(thread, call, op))
         return ftr_fail(FTR_OUT_OF_MEMORY, "no memory to watch an op's operands");
     thread->block->totals.ops_run++;
@@ -78,13 +79,11 @@ ftr_status ftr_hook_op_end(bool kernel_succeeded) {
         traps_settle();
     if (options.events)
         EVENT(thread, EVENT_OP_END, call->stack, call->op);
-    if (UNLIKELY(call->status != FTR_OK))
+    if (UNLIKELY(call->kinds || call->status != FTR_OK) && innermost_call(thread)) {
         call_note_status(innermost_call(thread), call->status);
+        innermost_call(thread)->kinds |= call->kinds;
+    }
     return call->status;
-}
-
-static int32_t operand_number(const ftr_hook_op *op, int index) {
-    return index < op->inputs ? index : index - op->inputs + OPERAND_OUTPUT;
 }
 
 /* Two buffers overlap only on the host. */

@@ -169,8 +169,8 @@ static void after_fork_in_child(void) {
 
 /* ---- Loading and exit ----------------------------------------------------------------------*/
 
-static void finish(int status, void *unused) {
-    (void)unused;
+/* Returns whether the run has failed. */
+static bool report_at_exit(void) {
     traps_settle();
     struct thread *thread = options.guard ? thread_enter() : NULL;
     if (thread)
@@ -189,6 +189,14 @@ static void finish(int status, void *unused) {
     else if (has_news && !options.run)
         notice("found %s; to see them, run: functrace report %s", failed ? "errors" : "warnings",
                file_path());
+    return failed;
+}
+
+static void finish(int status, void *unused) {
+    (void)unused;
+    bool crashed = crash_led_to_exit(), failed = crashed || report_at_exit();
+    if (crashed)
+        reporter_before_signal();
     /* glibc lets a handler call exit again: it runs what is left, with the new status. */
     if (failed && (status & 0xFF) == 0 && !options.run)
         exit(EXIT_FINDINGS);

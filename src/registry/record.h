@@ -13,7 +13,8 @@ enum {
     RECORD_IN_ARENA = 1 << 10, /* the host memory has aliases and red zones */
     RECORD_ON_DEVICE = 1 << 11,
     RECORD_KEEP_PRIMARY = 1 << 12, /* these two are set as it is released, by a delete guard */
-    RECORD_KEEP_SPECIAL = 1 << 13
+    RECORD_KEEP_SPECIAL = 1 << 13,
+    RECORD_WRAPS_ARENA = 1 << 14
 };
 
 struct record {

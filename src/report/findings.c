@@ -134,6 +134,10 @@ static void set_fields_of_kind(const struct analysis *analysis, json_t *item,
                                const struct finding *finding) {
     if (finding->site.kind == KIND_RACE) {
         set_field(item, "other_thread", json_count(finding->other_thread));
+        if (!finding->site.op) { /* then the op in progress is the only one */
+            json_object_set(item, "op", json_object_get(item, "other_op"));
+            set_operand_fields(item, "operand", "role", finding->site.other_operand);
+        }
     } else if (finding->site.kind == KIND_MEMORY_LIMIT) {
         set_field(item, "largest", largest_arrays(analysis, finding->memory.largest));
     } else if (finding->site.kind == KIND_CRASH) {

@@ -2,6 +2,8 @@
 
 #include "report/phrase.h"
 
+#include <inttypes.h>
+#include <stdarg.h>
 #include <string.h>
 
 void set_type_fields(json_t *object, const struct trace *trace, uint64_t layout_number,
@@ -106,41 +108,44 @@ static json_t *describe_process(const struct trace *trace) {
                      "unguarded_inputs", json_count(totals->unguarded_inputs));
 }
 
+__attribute__((format(printf, 3, 4))) static void add_note(json_t *notes, const struct trace *trace,
+                                                           const char *format, ...) {
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    json_array_append_new(notes, json_sprintf("pid %" PRIu32 ": %s", trace->header.pid, text));
+}
+
 static void add_notes(json_t *notes, const struct trace *trace) {
-    const struct trace_header *header = &trace->header;
-    unsigned pid = header->pid;
+    uint32_t flags = trace->header.flags;
     if (trace->damaged)
-        json_array_append_new(notes, json_sprintf("pid %u: the trace is damaged or cut short; this "
-                                                  "is what could be read",
-                                                  pid));
-    if (header->flags & TRACE_WRITE_FAILED)
-        json_array_append_new(notes, json_sprintf("pid %u: the trace could not be written in full, "
-                                                  "so findings may be missing",
-                                                  pid));
-    if (header->flags & TRACE_TABLES_FULL)
-        json_array_append_new(notes, json_sprintf("pid %u: there were too many different stacks, "
-                                                  "names and shapes; later ones are unknown",
-                                                  pid));
-    if (header->events_dropped && strcmp(trace->path ? trace->path : "-", "-") != 0)
-        json_array_append_new(notes, json_sprintf("pid %u: the oldest events were dropped at "
-                                                  "FUNCTRACE_TRACE_LIMIT; the findings are whole",
-                                                  pid));
-    if (header->flags & TRACE_NO_ARENA)
-        json_array_append_new(
-            notes, json_sprintf("pid %u: there was no room for guarded memory (see ulimit -v and "
-                                "-f), so some arrays had no red zones and no traps",
-                                pid));
+        add_note(notes, trace, "the trace is damaged or cut short; this is what could be read");
+    if (flags & TRACE_WRITE_FAILED)
+        add_note(notes, trace,
+                 "the trace could not be written in full, so findings may be missing");
+    if (flags & TRACE_TABLES_FULL)
+        add_note(notes, trace,
+                 "there were too many different stacks, names and shapes; later ones are unknown");
+    if (trace->header.events_dropped && strcmp(trace->path ? trace->path : "-", "-") != 0)
+        add_note(notes, trace,
+                 "the oldest events were dropped at FUNCTRACE_TRACE_LIMIT; the findings are whole");
+    if (flags & TRACE_NO_ARENA)
+        add_note(notes, trace,
+                 "there was no room for guarded memory (see ulimit -v and -f), so some arrays had "
+                 "no red zones and no traps");
     if (trace->totals.unguarded_copies)
-        json_array_append_new(
-            notes, json_sprintf("pid %u: times that a host copy could not be guarded against stale "
-                                "pointers: %llu (it was wrapped, or shared its pages)",
-                                pid, (unsigned long long)trace->totals.unguarded_copies));
+        add_note(notes, trace,
+                 "times that a host copy was not guarded against stale pointers: %" PRIu64
+                 " (it had no pages of its own, or too many were guarded at once)",
+                 trace->totals.unguarded_copies);
     if (trace->totals.unguarded_inputs)
-        json_array_append_new(
-            notes,
-            json_sprintf("pid %u: op inputs that were not guarded: %llu (wrapped and device "
-                         "memory is compared at level full, and for built-in ops up to 1 MiB)",
-                         pid, (unsigned long long)trace->totals.unguarded_inputs));
+        add_note(notes, trace,
+                 "op inputs that were not guarded: %" PRIu64
+                 " (wrapped and device memory is compared at level full, and for built-in ops up "
+                 "to 1 MiB)",
+                 trace->totals.unguarded_inputs);
 }
 
 /* The objects are shared with `all`, so that counts add up across processes. */
@@ -171,6 +176,8 @@ json_t *report_build(const struct traces *traces, const struct rules *more) {
     for (size_t i = 0; i < traces->count; i++) {
         analysis.trace = traces->items[i];
         analysis.process = describe_process(analysis.trace);
+        if (analysis.trace->header.flags & TRACE_WRITE_FAILED)
+            set_field(analysis.process, "partial", json_true());
         analysis.suppressions = suppressions_of(analysis.trace, more, suppressions);
         analyse_findings(&analysis);
         analyse_live_arrays(&analysis);

@@ -7,18 +7,31 @@
 #include <limits.h>
 #include <string.h>
 
+/* file:line, or else module+offset, as the report shows a frame. */
+static void describe_place(char *text, size_t size, const json_t *frame) {
+    if (text_at(frame, "file"))
+        snprintf(text, size, "%s:%" PRIu64, text_at(frame, "file"), count_at(frame, "line"));
+    else if (text_at(frame, "module"))
+        snprintf(text, size, "%s+0x%" PRIx64, text_at(frame, "module"), count_at(frame, "offset"));
+    else
+        *text = '\0';
+}
+
+static bool path_matches(const char *pattern, const char *path) {
+    return path && *path &&
+           (pattern_matches(pattern, path) || pattern_matches(pattern, basename(path)));
+}
+
 bool frames_match(const char *pattern, const json_t *frames) {
     size_t index;
     json_t *frame;
     json_array_foreach (frames, index, frame) {
-        const char *file = text_at(frame, "file");
-        char place[PATH_MAX + 32];
-        if (file)
-            snprintf(place, sizeof place, "%s:%" PRIu64, file, count_at(frame, "line"));
+        char place[PATH_MAX + 32] = "";
+        if (strpbrk(pattern, ":+"))
+            describe_place(place, sizeof place, frame);
         if (pattern_matches(pattern, text_at(frame, "function")) ||
-            pattern_matches(pattern, file) ||
-            (file && strchr(pattern, ':') && pattern_matches(pattern, place)) ||
-            pattern_matches(pattern, text_at(frame, "module")))
+            path_matches(pattern, text_at(frame, "file")) ||
+            path_matches(pattern, text_at(frame, "module")) || path_matches(pattern, place))
             return true;
     }
     return false;
@@ -91,17 +104,13 @@ static void write_pattern(FILE *out, const json_t *finding) {
     bool is_the_kernels = number == KIND_INPUT_MUTATED || number == KIND_OUT_OF_BOUNDS ||
                           number == KIND_UNWRITTEN_OUTPUT;
     const char *name = is_the_kernels && op ? op : text_at(frame, "function");
-    const char *file = text_at(frame, "file"), *module = text_at(frame, "module");
-    fprintf(out, "%s:", kind);
-    if (is_everywhere(name) && file) {
-        write_exactly(out, strrchr(file, '/') ? strrchr(file, '/') : file);
-        fprintf(out, ":%" PRIu64 "$", count_at(frame, "line"));
-    } else if (name || module || op) {
-        fputc('^', out);
-        write_exactly(out, name ? name : module ? module : op);
+    char place[PATH_MAX + 32];
+    describe_place(place, sizeof place, frame);
+    name = is_everywhere(name) && *place ? basename(place) : name ? name : op;
+    fprintf(out, "%s:%s", kind, name ? "^" : "*");
+    if (name) {
+        write_exactly(out, name);
         fputc('$', out);
-    } else {
-        fputc('*', out);
     }
 }
 

@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-/* Whether the pattern matches the function, file, file:line or module of any of the frames. */
+/* Whether the pattern matches the function, file, module or place of any of the frames. */
 bool frames_match(const char *pattern, const json_t *frames);
 
 /* A list holds an object for each suppression, with its kind, pattern and count. This returns the

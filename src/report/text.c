@@ -59,16 +59,18 @@ static const char *title_of_call(const json_t *item, int kind) {
         return "freed again at";
     if (kind == KIND_USE_AFTER_FREE && !text_at(item, "cause"))
         return "used at";
+    if (kind == KIND_RACE)
+        return has_text(item, "cause", "free") ? "freed at" : "called at";
     if (text_at(item, "op"))
         return "op called at";
-    return kind == KIND_RACE ? (has_text(item, "cause", "free") ? "freed at" : "pointer taken at")
-           : kind == KIND_MEMORY_LIMIT ? "asked for at"
-                                       : "noticed at";
+    return kind == KIND_MEMORY_LIMIT ? "asked for at" : "noticed at";
 }
 
 static const char *title_of_other(const json_t *item, int kind) {
     if (kind == KIND_STALE_COPY)
         return has_text(item, "cause", "copied") ? "copied at" : "device op called at";
+    if (has_text(item, "cause", "wrap"))
+        return "wrapped at";
     return kind == KIND_RACE ? "the other thread's op called at" : "last handed out for writing at";
 }
 
@@ -101,7 +103,10 @@ static void print_stacks(const struct terminal *terminal, const json_t *item, co
     print_stack(terminal, title_of_call(item, kind), call, NULL);
     print_stack(terminal, title_of_other(item, kind), json_object_get(stacks, "other"), shown);
     print_stack(terminal, kind == KIND_DOUBLE_FREE ? "first freed at" : "freed at", freed, shown);
-    print_stack(terminal, "made at", json_object_get(stacks, "created"), shown);
+    if (!freed && json_array_size(call) && json_equal(json_object_get(stacks, "created"), call))
+        fputs("  made on that line\n", terminal->out);
+    else
+        print_stack(terminal, "made at", json_object_get(stacks, "created"), shown);
     if ((kind == KIND_DOUBLE_FREE || kind == KIND_USE_AFTER_FREE) && !freed)
         fputs("  it was freed too long ago for the trace to say where\n", terminal->out);
     print_largest(terminal, json_object_get(item, "largest"));
@@ -209,6 +214,10 @@ static void print_summary(const struct terminal *terminal, const json_t *report)
     fputs(errors && warnings ? ", " : errors || warnings ? "" : "no findings", out);
     if (warnings)
         print_count(out, warnings, "warning");
+    bool is_partial = false;
+    json_array_foreach (processes, index, item)
+        is_partial |= json_is_true(json_object_get(item, "partial"));
+    fputs(is_partial ? " in the part of the run that could be recorded" : "", out);
     fprintf(out, "%s\n", terminal->plain);
     json_array_foreach (processes, index, item)
         if (index < PROCESSES_SHOWN || terminal->everything)

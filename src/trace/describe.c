@@ -27,7 +27,7 @@ const char *cause_name(unsigned cause) {
     static const char *const names[CAUSE_END] = {
         NULL,           "shape-record", "before",      "after",        "inside", "pointer",
         "read",         "write",        "free",        "device-wrote", "copied", "host-limit",
-        "device-limit", "host-full",    "device-full", "injected"};
+        "device-limit", "host-full",    "device-full", "injected",     "wrap"};
     return cause < CAUSE_END ? names[cause] : NULL;
 }
 

@@ -139,7 +139,7 @@ static void word_use_after_free(const struct wording *w) {
         say_element_of_array(w, "");
     } else {
         say_array(w);
-        say(w, " was used");
+        say(w, w->site->cause == CAUSE_WRAP ? " was used through a wrap" : " was used");
         describe_name(w->out, w->glossary, " by op ", w->site->op);
     }
     say(w, " after it was freed");
@@ -203,6 +203,8 @@ static void word_unwritten(const struct wording *w) {
     say_elements_of_array(w);
     say(w, " unwritten");
     say_span(w);
+    if (w->finding->knows & KNOWS_ALL)
+        say(w, "; or else it adds to what that output holds, and must list it in partial_outputs");
 }
 
 static void word_non_finite(const struct wording *w) {
@@ -213,8 +215,6 @@ static void word_non_finite(const struct wording *w) {
     say_element_of_array(w, "");
     if (w->finding->changed > 1)
         fprintf(w->out, " (%" PRId64 " elements are not finite)", w->finding->changed);
-    if (w->finding->knows & KNOWS_FILL)
-        say(w, "; it is the NaN that the output was filled with, so it was likely left unwritten");
 }
 
 static void word_memory(const struct wording *w) {

@@ -76,17 +76,26 @@ struct finding *finding_raise(struct finding *finding) {
     HASH_FIND(hh, known_findings, &finding->site, sizeof finding->site, known);
     if (known) {
         finding->hidden_by = known->stored->hidden_by;
-        if (known->stored->count == 0) /* the parent's */
+        if (known->stored->count == 0) /* the parent's, or only asked about */
             first = memcpy(known->stored, finding, sizeof *finding);
         else
-            known->stored->count++;
+            known->stored->count += finding->count;
     } else if ((first = store(finding)) && !finding->hidden_by) {
         first->hidden_by = finding->hidden_by = suppression_by_stack(&finding->site);
     }
     pthread_mutex_unlock(&findings_lock);
     if (!finding->hidden_by)
-        *(finding->site.is_warning ? &warnings : &errors) += 1;
+        *(finding->site.is_warning ? &warnings : &errors) += finding->count;
     return first;
+}
+
+/* It is stored with a count of 0, so that the answer is kept. */
+bool finding_would_be_hidden(struct finding *finding) {
+    if (!suppressions_cover(finding->site.kind))
+        return false;
+    finding->count = 0;
+    finding_raise(finding);
+    return finding->hidden_by != 0;
 }
 
 ftr_status finding_fail(const struct finding *finding) {

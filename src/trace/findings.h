@@ -15,6 +15,7 @@ void finding_stamp(struct finding *finding, const struct thread *thread);
 /* Sets `hidden_by`. Returns the stored copy if this is the first at its site, for details that
  * are learnt later. */
 struct finding *finding_raise(struct finding *finding);
+bool finding_would_be_hidden(struct finding *finding);
 /* Room for a finding that must be written without a lock. It counts once its count is set. */
 struct finding *finding_reserve(enum finding_kind kind);
 /* Makes the finding this thread's last failure, and returns its status. */

@@ -154,6 +154,7 @@ enum cause {
     CAUSE_HOST_FULL,
     CAUSE_DEVICE_FULL,
     CAUSE_INJECTED,
+    CAUSE_WRAP, /* use-after-free */
     CAUSE_END
 };
 
@@ -164,7 +165,7 @@ enum {
     KNOWS_NEW = 8,
     KNOWS_OTHER_SUSPECT = 16,
     KNOWS_OTHER_WRITES = 32, /* race: the earlier call writes */
-    KNOWS_FILL = 64,         /* non-finite: the value is what the output was filled with */
+    KNOWS_ALL = 64,          /* unwritten-output: of every element */
     KNOWS_ADDRESS = 128,     /* crash */
     KNOWS_ELSEWHERE = 256,   /* crash: the op is another thread's */
     KNOWS_HANDLER = 512,     /* crash: the program's own handler has it, and may yet recover */

@@ -46,13 +46,17 @@ static uint32_t ask(const uint32_t *numbers, int count) {
     return (uint32_t)rule;
 }
 
+bool suppressions_cover(enum finding_kind kind) {
+    for (size_t i = 0; i < options.suppressions.count; i++)
+        if (options.suppressions.items[i]->kind == kind)
+            return true;
+    return false;
+}
+
 uint32_t suppression_by_stack(const struct finding_site *site) {
     const uint32_t question[] = {site->kind,    site->at,    site->call,
                                  site->created, site->freed, site->other};
-    for (size_t i = 0; i < options.suppressions.count; i++)
-        if (options.suppressions.items[i]->kind == site->kind)
-            return ask(question, sizeof question / sizeof *question);
-    return 0;
+    return suppressions_cover(site->kind) ? ask(question, sizeof question / sizeof *question) : 0;
 }
 
 uint32_t free_site_rule(uint32_t stack) {

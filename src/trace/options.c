@@ -77,12 +77,13 @@ static bool parse_severity(const char *value, void *field) {
     return severity >= 0;
 }
 
-/* `units` is how many of "", K, M and G are allowed. */
-static bool parse_number(const char *value, int units, uint64_t least, uint64_t *field) {
+static bool parse_number(const char *value, bool has_unit, uint64_t least, uint64_t *field) {
     char *unit;
     errno = 0;
     uint64_t number = strtoull(value, &unit, 10);
-    int power = find_word(unit, strlen(unit), (const char *[]){"", "K", "M", "G"}, units);
+    static const char *const names[] = {"",   "K",  "M", "G",   "B",   "KB",
+                                        "MB", "GB", "",  "KiB", "MiB", "GiB"};
+    int power = find_word(unit, strlen(unit), names, has_unit ? 12 : 1) % 4;
     if (!isdigit((unsigned char)*value) || errno || power < 0 ||
         __builtin_mul_overflow(number, (uint64_t)1 << 10 * power, &number) || number < least)
         return false;
@@ -91,19 +92,19 @@ static bool parse_number(const char *value, int units, uint64_t least, uint64_t 
 }
 
 static bool parse_size(const char *value, void *field) {
-    return parse_number(value, 4, 0, field);
+    return parse_number(value, true, 0, field);
 }
 
 static bool parse_trace_limit(const char *value, void *field) {
-    return parse_number(value, 4, BLOCK_EXTENT_SIZE, field);
+    return parse_number(value, true, BLOCK_EXTENT_SIZE, field);
 }
 
 static bool parse_limit(const char *value, void *field) {
-    return parse_number(*value ? value : "0", 4, *value != '\0', field);
+    return parse_number(*value ? value : "0", true, *value != '\0', field);
 }
 
 static bool parse_ordinal(const char *value, void *field) {
-    return parse_number(*value ? value : "0", 1, *value != '\0', field);
+    return parse_number(*value ? value : "0", false, *value != '\0', field);
 }
 
 static char complaint[RULES_ERROR_SIZE]; /* what a parser has to add about a bad value */
@@ -286,10 +287,9 @@ void options_freeze(void) {
     options.events = options.level >= LEVEL_TRACE || options.log;
     options.free_stacks = options.events || options.delete_sites.count ||
                           check_is_on(KIND_USE_AFTER_FREE) || check_is_on(KIND_DOUBLE_FREE);
-    options.thorough = options.level == LEVEL_FULL;
+    options.thorough = options.level == LEVEL_FULL ? options.checks : options.checks_on;
     options.guard = check_is_on(KIND_INPUT_MUTATED) || check_is_on(KIND_OUT_OF_BOUNDS) ||
-                    check_is_on(KIND_STALE_COPY) ||
-                    (options.thorough && check_is_on(KIND_USE_AFTER_FREE));
+                    check_is_on(KIND_STALE_COPY) || check_is_thorough(KIND_USE_AFTER_FREE);
     options.inspect = options.guard || check_is_on(KIND_RACE) ||
                       check_is_on(KIND_UNINITIALIZED_READ) || check_is_on(KIND_UNWRITTEN_OUTPUT) ||
                       check_is_on(KIND_NON_FINITE);

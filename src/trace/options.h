@@ -23,10 +23,11 @@ struct options {
 
     /* Set by options_freeze. */
     unsigned checks, keep;
+    unsigned
+        thorough; /* the checks that may read the data too: all at full, and any named with + */
     bool events, free_stacks;
-    bool guard;    /* buffers come from the arena */
-    bool inspect;  /* some check looks at the operands of ops */
-    bool thorough; /* level full: those checks may read and fill the data */
+    bool guard;   /* buffers come from the arena */
+    bool inspect; /* some check looks at the operands of ops */
 
     struct rules suppressions, delete_sites;
     char output[PATH_MAX];
@@ -40,4 +41,8 @@ void options_freeze(void);
 
 static inline bool check_is_on(enum finding_kind kind) {
     return options.checks >> kind & 1;
+}
+
+static inline bool check_is_thorough(enum finding_kind kind) {
+    return options.thorough >> kind & 1;
 }

@@ -131,7 +131,8 @@ bool pattern_is_range(const char *pattern, uint64_t *first, uint64_t *last) {
     if (!read_hex(&pattern, first))
         return false;
     *last = *first;
-    return !*pattern || (*pattern++ == '-' && read_hex(&pattern, last) && !*pattern);
+    const char *rest = pattern + 1;
+    return !*pattern || (*pattern == '-' && read_hex(&rest, last) && !*rest);
 }
 
 bool rules_parse_sites(struct rules *rules, const char *list, char *error) {
@@ -141,7 +142,7 @@ bool rules_parse_sites(struct rules *rules, const char *list, char *error) {
         uint64_t first, last;
         if (!length_of(item))
             continue;
-        if (!add(&parsed, RULE_FREE_SITE, item, error))
+        if (!add(&parsed, RULE_FREE_SITE, item, error) || !parsed.count)
             return settle(rules, &parsed, false);
         const char *pattern = parsed.items[parsed.count - 1]->pattern;
         if (strncmp(pattern, "0x", 2) == 0 &&

@@ -163,6 +163,20 @@ static void one_past_each_row(void) {
     fill_two_columns(matrix());
 }
 
+static ftr_status call_the_suspect(const ftr_call *call) {
+    fill(call->out->array, FTR_OUT_OF_BOUNDS);
+    return FTR_OK;
+}
+
+static void inside_another_op(void) {
+    overshoots = faulty;
+    add_suspect((ftr_op){.inputs = 1, .outputs = 1, .cpu = fill_view});
+    ftr_op_register(&(ftr_op){.name = "outer", .inputs = 1, .outputs = 1, .cpu = call_the_suspect});
+    ftr_array in = ftr_array_slice(matrix(), 1, 1, 3, 1),
+              out = ftr_array_slice(matrix(), 1, 1, 3, 1);
+    EXPECT(ftr_op_run("outer", &in, 1, &out, 1, NULL) == if_faulty(FTR_OUT_OF_BOUNDS));
+}
+
 static ftr_array shared;
 static pthread_barrier_t turn;
 
@@ -212,6 +226,7 @@ int main(int argc, char **argv) {
                                          SCENARIO(ignoring_strides),
                                          SCENARIO(ignoring_strides_of_wrapped),
                                          SCENARIO(one_past_each_row),
+                                         SCENARIO(inside_another_op),
                                          SCENARIO(beside_another_thread),
                                          {0}};
     return play_on_device(scenarios, argc, argv);

@@ -56,10 +56,14 @@ static void one_element_of_a_pure_op(void) {
 }
 
 static void one_element_of_another_op(void) {
+    ftr_dtype dtype = (ftr_dtype)number_argument(FTR_F32);
     dropped = 1;
     add_suspect(copier);
-    run_suspect(vector(10), (ftr_array){0}, FTR_OK);
-    EXPECT(runs == 1);
+    ftr_array x = vector(9), y = as(dtype, ftr_negative(x));
+    ftr_status status =
+        ftr_op_run("suspect", (ftr_array[]){as(dtype, x)}, 1, &y, 1, NULL); /* @call */
+    EXPECT(runs == 1 && status == if_faulty(FTR_UNWRITTEN_OUTPUT));
+    EXPECT(floats_of(as(FTR_F32, y))[8] == (faulty ? -9 : 9));
 }
 
 /* Every byte value is a result here, so some equal the fill. */
@@ -135,8 +139,26 @@ static void output_that_is_read(void) {
                          .in_place = true,
                          .partial_outputs = !faulty});
     ftr_array x = vector(4);
-    EXPECT(floats_of(run_suspect(x, vector(4), FTR_UNWRITTEN_OUTPUT))[3] == (faulty ? 4 : 8));
+    EXPECT(floats_of(run_suspect(x, vector(4), FTR_UNWRITTEN_OUTPUT))[3] ==
+           (if_faulty(FTR_UNWRITTEN_OUTPUT) ? 4 : 8));
     EXPECT(floats_of(run_suspect(x, x, FTR_OK))[3] == 8);
+}
+
+static ftr_status count_into_output(const ftr_call *call) {
+    for (int64_t i = 0; i < call->out->count; i++)
+        ((int32_t *)call->out->data)[i] += 1;
+    return FTR_OK;
+}
+
+static void integer_output_that_is_read(void) {
+    add_suspect((ftr_op){.inputs = 1,
+                         .outputs = 1,
+                         .cpu = count_into_output,
+                         .dtypes = FTR_INTEGERS,
+                         .partial_outputs = !faulty});
+    ftr_array counts =
+        run_suspect(as(FTR_I32, vector(4)), as(FTR_I32, vector(4)), FTR_UNWRITTEN_OUTPUT);
+    EXPECT(floats_of(as(FTR_F32, counts))[3] == 5);
 }
 
 static ftr_status fail_after_one(const ftr_call *call) {
@@ -230,6 +252,11 @@ static void inside_another_op(void) {
     run_suspect(with_a_zero(), (ftr_array){0}, FTR_OK);
 }
 
+static void unwritten_inside_another_op(void) {
+    add_suspect((ftr_op){.inputs = 1, .outputs = 1, .cpu = call_log});
+    run_suspect(faulty ? blank(SIZES(4)) : vector(4), (ftr_array){0}, FTR_UNINITIALIZED_READ);
+}
+
 int main(int argc, char **argv) {
     const struct scenario scenarios[] = {SCENARIO(dropped_tail),
                                          SCENARIO(supplied_output),
@@ -240,6 +267,8 @@ int main(int argc, char **argv) {
                                          SCENARIO(dropped_column),
                                          SCENARIO(inner_size_of_zero),
                                          SCENARIO(output_that_is_read),
+                                         SCENARIO(integer_output_that_is_read),
+                                         SCENARIO(unwritten_inside_another_op),
                                          SCENARIO(kernel_that_fails),
                                          SCENARIO(never_written),
                                          SCENARIO(partly_written),

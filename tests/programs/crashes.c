@@ -2,6 +2,7 @@
 #include "kernels.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
 
 static ftr_array vector(void) {
@@ -33,6 +34,7 @@ static void runaway_loop(void) {
     in_a_kernel(store_on_and_on);
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.*): these are the faults */
 static void *store_to(void *address) {
     *(volatile float *)address = 1; /* @slip */
     return NULL;
@@ -53,6 +55,8 @@ static void divide(const ftr_call *call) {
     *(int *)call->out->data = (int)call->in->count / divisor; /* @slip */
 }
 
+/* NOLINTEND(clang-analyzer-core.*) */
+
 static void division(void) {
     in_a_kernel(divide);
 }
@@ -69,6 +73,16 @@ static void aborting(void) {
 static void abort_outside_ops(void) {
     vector();
     abort();
+}
+
+static void say_goodbye(int number) {
+    ftr_array_free(vector()); /* NOLINT(bugprone-signal-handler) */
+    exit(number);             /* NOLINT(bugprone-signal-handler) */
+}
+
+static void handler_that_exits(void) {
+    signal(SIGSEGV, say_goodbye);
+    in_a_kernel(store_on_and_on);
 }
 
 static void outside_ops(void) {
@@ -100,9 +114,10 @@ static void stack_overflow(void) {
 }
 
 int main(int argc, char **argv) {
-    const struct scenario scenarios[] = {
-        SCENARIO(runaway_loop),      SCENARIO(on_a_worker),       SCENARIO(division),
-        SCENARIO(aborting),          SCENARIO(abort_outside_ops), SCENARIO(outside_ops),
-        SCENARIO(truncated_mapping), SCENARIO(stack_overflow),    {0}};
+    const struct scenario scenarios[] = {SCENARIO(runaway_loop),      SCENARIO(on_a_worker),
+                                         SCENARIO(division),          SCENARIO(aborting),
+                                         SCENARIO(abort_outside_ops), SCENARIO(handler_that_exits),
+                                         SCENARIO(outside_ops),       SCENARIO(truncated_mapping),
+                                         SCENARIO(stack_overflow),    {0}};
     return play_on_device(scenarios, argc, argv);
 }

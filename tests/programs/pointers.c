@@ -54,6 +54,14 @@ static void after_a_view_and_a_workspace(void) {
     data[1] = 0;           /* @access */
 }
 
+static void through_a_wrap(void) {
+    ftr_array x = vector();
+    void *data = (void *)floats_of(x);
+    ftr_array wrap = ftr_array_wrap(data, FTR_F32, SIZES(4)); /* @pointer */
+    end(x);
+    EXPECT(ftr_abs(wrap).id && ftr_last_status() == if_faulty(FTR_USE_AFTER_FREE)); /* @access */
+}
+
 static void in_a_child(void) {
     ftr_array x = vector();
     volatile float *data = ftr_array_write(x);
@@ -151,6 +159,22 @@ static void store_during_an_upload(void) {
     EXPECT(floats_of(y)[3] == -4 && floats_of(ftr_negative(x))[3] == (faulty ? -4 : 0));
 }
 
+static ftr_array outside;
+
+/* The tracer reads the element once the op ends, when the device has the newer copy. */
+static ftr_status store_then_offload(const ftr_call *call) {
+    *(volatile float *)(faulty ? (float *)floats_of(outside) : ftr_array_write(outside)) = 3;
+    negate_on_sim(outside);
+    memset(call->out->data, 0, (size_t)call->out->count * sizeof(float));
+    return FTR_OK;
+}
+
+static void store_before_the_device_writes(void) {
+    add_suspect((ftr_op){.inputs = 1, .outputs = 1, .cpu = store_then_offload});
+    outside = vector();
+    run_suspect(vector(), (ftr_array){0}, FTR_INPUT_MUTATED);
+}
+
 static ftr_status reshape_in_place(const ftr_call *call) {
     int64_t copy = call->in->shape[0];
     *(volatile int64_t *)(faulty ? (int64_t *)call->in->shape : &copy) = 1000; /* @access */
@@ -179,6 +203,8 @@ int main(int argc, char **argv) {
                                          SCENARIO(load_after_free),
                                          SCENARIO(store_through_a_read_pointer),
                                          SCENARIO(after_a_view_and_a_workspace),
+                                         SCENARIO(through_a_wrap),
+                                         SCENARIO(store_before_the_device_writes),
                                          SCENARIO(in_a_child),
                                          SCENARIO(kernel_that_keeps_a_pointer),
                                          SCENARIO(kernel_that_keeps_a_temporary),

@@ -15,7 +15,7 @@ def found(product, scenario):
         "bisect", "--", "sh", "-c", f'"$0" {scenario} faulty', product.program("early_free")
     )
     frees = {marks(site["stacks"]["freed"])[0] for site in result["sites"]}
-    assert len(frees) == len(result["sites"]) and result["runs"] < 30
+    assert len(frees) == len(result["sites"]) and result["runs"] < 40
     return frees, [guard["memory"] for guard in result["guards"]]
 
 
@@ -41,7 +41,7 @@ def test_the_text_gives_the_line_and_a_setting_that_works(product):
 
 @pytest.mark.parametrize(
     ("scenario", "twin", "reason"),
-    [("one_site", "correct", "does not fail"), ("another_cause", "faulty", "not an early free")],
+    [("one_site", "correct", "does not fail"), ("another_cause", "faulty", "not the cause")],
 )
 def test_it_says_when_there_is_nothing_to_find(product, scenario, twin, reason):
     result = bisect(product, scenario, twin, "--repeat", 2)
@@ -54,3 +54,12 @@ def test_it_says_when_there_is_nothing_to_find(product, scenario, twin, reason):
 def test_sites_by_pattern(product, sites, status):
     result = product.alone("early_free", "one_site", "faulty", FUNCTRACE_DELETE_SITES=sites)
     assert result.status == status
+
+
+def test_a_command_that_passes_by_chance_gets_no_answer(product):
+    """It fails on runs 1 and 4 and from run 12 on, whatever the guards."""
+    script = (
+        'echo >>runs; "$0" one_site correct; n=$(wc -l <runs); [ $n != 1 -a $n != 4 -a $n -lt 12 ]'
+    )
+    result = product("bisect", "--", "sh", "-c", script, product.program("early_free"))
+    assert (result.status, result.out) == (125, "") and "confirming" in result.err

@@ -6,7 +6,7 @@ from conftest import DEVICES, GUARDED, mark
 RED_ZONES = """one_past one_past_in_bytes one_before accumulating past_the_input past_a_temporary
     into_the_next_arrays by_plain_code""".split()
 VIEWS = """ignoring_strides ignoring_strides_of_wrapped one_past_each_row
-    beside_another_thread""".split()
+    beside_another_thread inside_another_op""".split()
 
 
 def stray(product, scenario, *words, **options):
@@ -97,6 +97,10 @@ def test_only_what_no_other_thread_may_write_counts(product):
     assert (finding["element"], finding["elements"]) == ([5], 1)
 
 
+def test_the_op_around_the_guilty_one_is_not_reported(product):
+    assert stray(product, "inside_another_op")["op"] == "suspect"
+
+
 def test_the_levels_and_the_switch(product):
     def run(scenario, level, checks):
         return product.run(
@@ -105,4 +109,5 @@ def test_the_levels_and_the_switch(product):
 
     run("one_past_each_row", "check", "").assert_clean()
     run("one_past", "full", "-out-of-bounds").assert_clean()
-    stray(product, "one_past", level="off", flags=("--checks", "+out-of-bounds"))
+    for scenario in ("one_past", "one_past_each_row"):
+        stray(product, scenario, level="off", flags=("--checks", "+out-of-bounds"))

@@ -7,7 +7,8 @@ I8, I16, I32, I64, F16, BF16, F32, F64 = 2, 3, 4, 5, 10, 11, 12, 13
 TWINS = """dropped_tail supplied_output one_element_of_a_pure_op one_element_of_another_op
     dropped_column inner_size_of_zero output_that_is_read kernel_that_fails never_written
     partly_written gathering first_infinity in_place given_as_data infinities_on_purpose
-    inside_another_op column_of_bytes""".split()
+    inside_another_op column_of_bytes integer_output_that_is_read
+    unwritten_inside_another_op""".split()
 
 
 def span(finding):
@@ -49,6 +50,7 @@ def test_eight_bytes_of_any_dtype(product, dtype, count):
         ("dropped_column", (3, [0, 4], [2, 4])),
         ("inner_size_of_zero", (3, [0], [2])),
         ("output_that_is_read", (4, [0], [3])),
+        ("integer_output_that_is_read", (4, [0], [3])),
     ],
 )
 def test_unwritten_elements(product, on, scenario, expected):
@@ -61,9 +63,29 @@ def test_a_second_run_confirms_one_element(product, on, dtype):
     assert unwritten(product, "one_element_of_a_pure_op", dtype, DEVICE=on) == (1, [99], [99])
 
 
-def test_one_float_of_an_op_that_is_not_pure_is_only_a_warning(product):
-    finding = warning(product, "one_element_of_another_op")
-    assert finding["element"] == [9] and "likely left unwritten" in finding["message"]
+@pytest.mark.parametrize("dtype", [I32, F32])
+def test_one_element_among_results_that_are_nothing_like_the_fill(product, dtype):
+    assert unwritten(product, "one_element_of_another_op", dtype) == (1, [8], [8])
+
+
+@pytest.mark.parametrize("pattern", ["^suspect$", "^output_that_is_read$"])
+def test_a_suppression_leaves_the_results_as_they_are_at_level_off(product, pattern):
+    (product.folder / "supp").write_text(f"unwritten-output:{pattern}")
+    words, flags = ("contents", "output_that_is_read", "faulty"), ("--suppressions", "supp")
+    product.run(*words, flags=flags, QUIET=1).assert_clean()
+
+
+def test_a_suppression_still_counts_a_supplied_output(product):
+    (product.folder / "supp").write_text("unwritten-output:suspect")
+    result = product.run(
+        "contents", "supplied_output", "faulty", flags=("--suppressions", "supp"), QUIET=1
+    )
+    assert (result.status, result.report["suppressions"][0]["count"]) == (0, 1)
+
+
+def test_an_op_inside_the_one_that_is_reported(product):
+    result = product.run("contents", "unwritten_inside_another_op", "faulty")
+    assert result.only("uninitialized-read")["op"] == "suspect"
 
 
 @pytest.mark.parametrize("pure", [0, 1])
@@ -128,9 +150,4 @@ def test_the_levels_and_the_switches(product, scenario, kind):
     words = ("contents", scenario, "faulty")
     product.run(*words, level="check", QUIET=1).assert_clean()
     product.run(*words, flags=("--checks", f"-{kind}"), QUIET=1).assert_clean()
-    if kind == "unwritten-output":
-        product.run(*words, level="off", flags=("--checks", f"+{kind}")).only(kind)
-    else:
-        product.run(
-            "contents", "never_written", "faulty", level="off", flags=("--checks", f"+{kind}")
-        ).only(kind)
+    product.run(*words, level="off", flags=("--checks", f"+{kind}")).only(kind)

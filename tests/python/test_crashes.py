@@ -60,6 +60,17 @@ def test_a_stack_overflow(product):
     assert "stack overflow" in finding["message"]
 
 
+def test_a_handler_that_calls_exit(product):
+    result = product.run("crashes", "handler_that_exits", "faulty")
+    assert (result.status, result.kinds, result.findings[0]["op"]) == (11, ["crash"], "suspect")
+
+
+def test_under_valgrind(product):
+    words = ("valgrind", "-q", product.program("crashes"), "outside_ops", "faulty")
+    result = product.execute(*words, env={"FUNCTRACE": "check"})
+    assert result.status == -signal.SIGSEGV and "error: crash" in result.err
+
+
 def test_what_is_no_crash(product):
     result = product.run("crashes", "abort_outside_ops", "faulty")
     assert (result.status, result.findings) == (128 + signal.SIGABRT, [])

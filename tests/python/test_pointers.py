@@ -8,7 +8,7 @@ TWINS = """store_after_free load_after_free store_through_a_read_pointer
     after_a_view_and_a_workspace in_a_child kernel_that_keeps_a_pointer load_after_the_device_wrote
     store_after_the_device_wrote half_written_by_the_device store_during_an_upload
     kernel_that_keeps_a_temporary shape_in_a_kernel strides_from_a_description
-    one_row_on_both_sides""".split()
+    one_row_on_both_sides through_a_wrap store_before_the_device_writes""".split()
 
 
 def faulty(product, scenario, kind, *words, **options):
@@ -85,6 +85,22 @@ def test_a_kernel_that_keeps_a_pointer(product, on, size):
 def test_a_kernel_that_keeps_a_temporary(product, on):
     finding = faulty(product, "kernel_that_keeps_a_temporary", "use-after-free", DEVICE=on)
     assert (finding["op"], finding["element"]) == ("suspect", [3])
+
+
+@pytest.mark.parametrize("size", [8, 100_000])
+def test_an_op_on_a_wrap_of_freed_memory(product, size):
+    finding = faulty(product, "through_a_wrap", "use-after-free", size)
+    assert [mark(finding, s) for s in ("call", "other", "freed")] == ["access", "pointer", "freed"]
+    assert (finding["op"], finding["cause"]) == ("abs", "wrap")
+
+
+def test_the_switch_turns_on_the_quarantine(product):
+    flags = ("--checks", "+use-after-free")
+    faulty(product, "store_after_free", "use-after-free", level="off", flags=flags)
+
+
+def test_a_trap_in_a_buffer_that_the_device_then_writes(product):
+    assert faulty(product, "store_before_the_device_writes", "input-mutated")["new"] == "3"
 
 
 def test_a_delete_guard_keeps_the_memory_usable(product):

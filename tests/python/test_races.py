@@ -3,11 +3,12 @@
 import pytest
 from conftest import GUARDED, mark
 
-# The later call's op, what it does, the first shared element, and the suspect's operand.
+# The later op or the only one, what the later call does, the first shared element, and the
+# suspect's operand.
 RACES = {
-    "freeing": (None, "free", None, "input"),
-    "write_pointer": (None, "write", [1], "input"),
-    "read_pointer": (None, "read", [0], "output"),
+    "freeing": ("suspect", "free", None, "input"),
+    "write_pointer": ("suspect", "write", [1], "input"),
+    "read_pointer": ("suspect", "read", [0], "output"),
     "op_that_writes": ("negative", "write", [1], "input"),
     "op_that_reads": ("negative", "read", [1], "output"),
     "kernel_with_workers": ("negative", "write", [0], "output"),

@@ -44,7 +44,7 @@ def test_a_limit_holds_at_level_off_and_to_the_byte(product):
         return product.alone("refusals", "growing", twin, FUNCTRACE_HOST_LIMIT=limit)
 
     assert (run("faulty", 65 * 1024 - 1).status, run("faulty", 65 * 1024).status) == (0, 1)
-    assert "FUNCTRACE_HOST_LIMIT" in run("faulty", "64k").out
+    assert "FUNCTRACE_HOST_LIMIT" in run("faulty", "64KiB").out
 
 
 def test_the_nth_allocation_fails(product):

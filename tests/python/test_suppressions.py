@@ -30,6 +30,7 @@ def line_of(name, word):
         "store_one",
         "^one_*nt$",
         "programs/mutation.c$",
+        "^mutation.c$",
         f"mutation.c:{line_of('mutation.c', '@store_one')}$",
         "*",
     ],
