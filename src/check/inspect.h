@@ -7,12 +7,9 @@
 bool inspect_take_operands(struct thread *thread, struct call *call, const ftr_hook_op *op);
 /* Once it is listed. */
 void inspect_before_kernel(struct thread *thread, struct call *call, const ftr_hook_op *op);
-bool inspect_wants_second_run(struct call *call);
 /* Once it is not. */
 void inspect_after_kernel(struct thread *thread, struct call *call, bool kernel_succeeded);
 /* User code is being given an address in one mapping of the view's host memory. */
 void inspect_note_pointer(struct record *record, int mapping, uint32_t stack);
-/* A call inside a kernel is about to write one copy of a buffer. */
-void inspect_note_inner_write(struct thread *thread, const struct record *record, bool on_device);
 /* Looks for damage that no op or free has come across yet. */
 void inspect_everything(struct thread *thread, uint32_t stack);

@@ -1,6 +1,7 @@
 /* The hooks for pointers to an array's elements, and for its copy on a device. */
 #include "check/arena.h"
 #include "check/buffers.h"
+#include "check/contents.h"
 #include "check/fault.h"
 #include "check/inspect.h"
 #include "check/mutation.h"
@@ -45,7 +46,7 @@ static void inspect_write(struct thread *thread, struct record *record, uint32_t
     inspect_note_pointer(record, 0, stack);
     if (call_depth(thread->calls)) {
         mutation_note_write(thread, record, stack);
-        inspect_note_inner_write(thread, record, false);
+        contents_note_inner_write(thread, record, false);
     }
     if (has_history(owner_of(record), HISTORY_UNWRITTEN))
         unwritten_mark_written(record);

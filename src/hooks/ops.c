@@ -1,4 +1,5 @@
 /* The hooks around an op's kernel. */
+#include "check/contents.h"
 #include "check/inspect.h"
 #include "check/peers.h"
 #include "check/trap.h"
@@ -64,7 +65,7 @@ void ftr_hook_op_read(int input, int64_t offset) {
 
 bool ftr_hook_op_again(void) {
     struct call *call = innermost_call(this_thread);
-    return call && inspect_wants_second_run(call);
+    return call && options.inspect && contents_want_second_run(call);
 }
 
 ftr_status ftr_hook_op_end(bool kernel_succeeded) {

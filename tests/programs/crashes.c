@@ -76,12 +76,12 @@ static void abort_outside_ops(void) {
 }
 
 static void say_goodbye(int number) {
-    ftr_array_free(vector()); /* NOLINT(bugprone-signal-handler) */
-    exit(number);             /* NOLINT(bugprone-signal-handler) */
+    ftr_array_free(vector());
+    exit(number);
 }
 
 static void handler_that_exits(void) {
-    signal(SIGSEGV, say_goodbye);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = say_goodbye}, NULL);
     in_a_kernel(store_on_and_on);
 }
 

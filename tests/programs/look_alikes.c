@@ -188,12 +188,12 @@ static void handle_with_much_stack(int number) {
     volatile char room[1 << 20];
     for (size_t i = 0; i < sizeof room; i += 1000)
         room[i] = (char)number;
-    mprotect(hosts_page, 4096, PROT_READ | PROT_WRITE); /* NOLINT(bugprone-signal-handler) */
+    mprotect(hosts_page, 4096, PROT_READ | PROT_WRITE);
 }
 
 static void a_handler_that_expects_the_threads_stack(void) {
     hosts_page = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    signal(SIGSEGV, handle_with_much_stack);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = handle_with_much_stack}, NULL);
     floats_of(vector(1));
     *(volatile char *)hosts_page = 1;
 }
