@@ -10,11 +10,13 @@
 #include <errno.h>
 
 void contents_note_inner_write(struct thread *thread, const struct record *record, bool on_device) {
-    for (struct call *call = thread->calls->calls; call <= innermost_call(thread); call++)
-        for (int i = 0;
-             call->reads_data && is_on_device(call) != on_device && i < call->operand_count; i++)
-            call->contents[i].has_moved |=
-                call->operands[i].record->entry.owner == record->entry.owner;
+    for (int depth = 0; depth < call_depth(thread->calls); depth++) {
+        const struct call *call = &thread->calls->calls[depth];
+        if (!call->reads_data || is_on_device(call) == on_device)
+            continue;
+        for (int i = 0; i < call->operand_count; i++)
+            call->contents[i].has_moved |= owner_of(call->operands[i].record) == owner_of(record);
+    }
 }
 
 static bool is_also_read(const struct call *call, const struct operand *output) {

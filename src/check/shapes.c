@@ -52,10 +52,10 @@ static void add_shelf(uint32_t rank) {
 
 static void write_record(const struct slot *slot) {
     const struct layout *layout = journal_find(slot->layout);
-    char *writable = (char *)slot->shape.sizes - mapping_distance(SHELF_BYTES, 1);
-    if (layout)
-        memcpy(writable, layout->sizes,
-               sizeof(int64_t[2]) * layout->rank); /* NOLINT(*NonNullParam*) */
+    int64_t *writable =
+        (int64_t *)((uintptr_t)slot->shape.sizes - mapping_distance(SHELF_BYTES, 1));
+    for (uint32_t i = 0; layout && i < 2 * layout->rank; i++)
+        writable[i] = layout->sizes[i];
 }
 
 ftr_hook_shape *ftr_hook_shape_made(uint32_t layout_number) {
