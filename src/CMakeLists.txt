@@ -100,6 +100,6 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS report/*.c)
 add_library(functrace-report STATIC ${sources} trace/describe.c trace/describe_finding.c
-            trace/rules.c)
+            trace/rules.c trace/census.c)
 target_include_directories(functrace-report PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(functrace-report PUBLIC PkgConfig::reader PkgConfig::xxhash -l:libstdc++.so.6 m)

@@ -10,6 +10,7 @@ enum { EXIT_WRONG_CALL = 2 };
 int verb_run(int argc, char **argv);
 int verb_report(int argc, char **argv);
 int verb_history(int argc, char **argv);
+int verb_diff(int argc, char **argv);
 int verb_bisect(int argc, char **argv);
 int verb_answer(int argc, char **argv);
 int verb_ops(int argc, char **argv);

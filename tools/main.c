@@ -13,6 +13,7 @@ static const struct verb {
     {"run", "Run a program, and report what its arrays went through", verb_run},
     {"report", "Report on a kept trace", verb_report},
     {"history", "Show one array's life", verb_history},
+    {"diff", "Compare the live arrays of two runs or two steps", verb_diff},
     {"bisect", "Find the free that comes too early", verb_bisect},
     {"ops", "List the built-in ops", verb_ops},
     {"options", "List the environment variables", verb_options},

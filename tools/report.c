@@ -1,11 +1,9 @@
 #include "command.h"
 
 #include <error.h>
-#include <strings.h>
+enum { KEY_SUPPRESSIONS = 0x100, KEY_PEAK, KEY_PROFILE, KEY_TIMELINE };
 
-enum { KEY_SUPPRESSIONS = 0x100 };
-
-static struct rules more_suppressions;
+static struct report_request request;
 
 static error_t parse(int key, char *value, struct argp_state *state) {
     struct output *output = state->input;
@@ -13,9 +11,13 @@ static error_t parse(int key, char *value, struct argp_state *state) {
     if (key == ARGP_KEY_INIT) {
         state->child_inputs[0] = output;
         output->other_format = "suppressions";
+    } else if (key == KEY_PEAK || key == KEY_PROFILE || key == KEY_TIMELINE) {
+        *(key == KEY_PEAK      ? &request.peak
+          : key == KEY_PROFILE ? &request.profile
+                               : &request.timeline) = true;
     } else if (key != KEY_SUPPRESSIONS) {
         return ARGP_ERR_UNKNOWN;
-    } else if (!rules_read_suppressions(&more_suppressions, value, reason)) {
+    } else if (!rules_read_suppressions(&request.suppressions, value, reason)) {
         error(EXIT_WRONG_CALL, 0, "%s: %s", value, reason);
     }
     return 0;
@@ -24,9 +26,13 @@ static error_t parse(int key, char *value, struct argp_state *state) {
 int verb_report(int argc, char **argv) {
     const struct argp parser = {
         .options =
-            (const struct argp_option[]){{"suppressions", KEY_SUPPRESSIONS, "FILE", 0,
-                                          "Hide what FILE matches, as well as what the run hid", 0},
-                                         {0}},
+            (const struct argp_option[]){
+                {"peak", KEY_PEAK, NULL, 0, "Add what was live at each process's peak", 0},
+                {"profile", KEY_PROFILE, NULL, 0, "Add the calls, time and bytes of each op", 0},
+                {"timeline", KEY_TIMELINE, NULL, 0, "Add live bytes over time, by site", 0},
+                {"suppressions", KEY_SUPPRESSIONS, "FILE", 0,
+                 "Hide what FILE matches, as well as what the run hid", 0},
+                {0}},
         .parser = parse,
         .children = (const struct argp_child[]){{.argp = &abridged_output_argp}, {0}}};
     struct arguments arguments = {.wanted = 1};
@@ -41,7 +47,7 @@ int verb_report(int argc, char **argv) {
     struct traces traces;
     if (!open_some_traces(&traces, arguments.words[0]))
         return EXIT_WRONG_CALL;
-    json_t *report = report_build(&traces, &more_suppressions);
+    json_t *report = report_build(&traces, &request);
     traces_close(&traces);
     return output_write(&arguments.output, report,
                         arguments.output.is_other ? suppressions_print : report_print);

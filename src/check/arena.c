@@ -1,15 +1,13 @@
 #include "check/arena.h"
 
 #include "check/peers.h"
+#include "trace/system.h"
 
-#include <fcntl.h>
 #include <search.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 #include <utlist.h>
 
 enum {
@@ -94,16 +92,6 @@ static void destroy_segment(struct segment *segment) {
     free(segment);
 }
 
-static size_t address_space_in_use(void) {
-    char text[32] = "";
-    int fd = (int)syscall(SYS_openat, AT_FDCWD, "/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) { /* not libc's calls, at which the thread could be cancelled with the lock held */
-        syscall(SYS_read, fd, text, sizeof text - 1);
-        syscall(SYS_close, fd);
-    }
-    return strtoull(text, NULL, 10) * PAGE_BYTES;
-}
-
 /* Under ulimit -v the arena takes at most a quarter of what the program has not, since the
  * program may yet need it, and so does the copy at fork. */
 static bool may_grow(size_t size) {
@@ -112,7 +100,7 @@ static bool may_grow(size_t size) {
         return true;
     size_t wanted = 4 * (address_space + segment_span(size));
     return wanted <= limit.rlim_cur &&
-           wanted + address_space_in_use() <= limit.rlim_cur + address_space;
+           wanted + process_memory().address_space <= limit.rlim_cur + address_space;
 }
 
 static struct segment *add_segment(size_t size, bool shared) {

@@ -4,8 +4,7 @@
 #include "trace/findings.h"
 #include "trace/options.h"
 #include "trace/stack.h"
-
-#include <string.h>
+#include "trace/timeline.h"
 
 enum { LARGEST_LISTED = 8 };
 
@@ -13,30 +12,6 @@ static _Atomic uint64_t allocations, held[2];
 
 static uint64_t limit_of(bool on_device) {
     return on_device ? options.device_limit : options.host_limit;
-}
-
-static bool takes_memory(const struct record *record, bool on_device) {
-    if (record->entry.flags & RECORD_VIEW || !record->entry.bytes)
-        return false;
-    return record->entry.flags & (on_device ? RECORD_ON_DEVICE : FTR_HOOK_ALLOCATE);
-}
-
-static uint32_t list_largest(bool on_device) {
-    struct large_array list[LARGEST_LISTED + 1];
-    size_t count = 0;
-    for (uint32_t slot = 1; slot < registry_slot_end(); slot++) {
-        struct record record;
-        if (!registry_copy_held(slot, &record) || !takes_memory(&record, on_device))
-            continue;
-        size_t at = count;
-        for (; at > 0 && list[at - 1].bytes < record.entry.bytes; at--)
-            list[at] = list[at - 1];
-        list[at] =
-            (struct large_array){record.entry.array.id, record.entry.bytes, record.entry.layout,
-                                 record.label,          record.created,     record.op};
-        count += count < LARGEST_LISTED;
-    }
-    return count ? journal_intern(ENTRY_LARGEST, list, count * sizeof *list) : 0;
 }
 
 static ftr_status refuse(struct thread *thread, const struct request *request, enum cause cause,
@@ -53,7 +28,8 @@ static ftr_status refuse(struct thread *thread, const struct request *request, e
         finding.site.call = request->stack ? request->stack : CALLER_STACK();
         struct finding *first = finding_raise(&finding);
         if (first)
-            first->memory.largest = list_largest(request->on_device);
+            first->memory.largest = timeline_list_largest(
+                request->on_device ? RECORD_ON_DEVICE : FTR_HOOK_ALLOCATE, LARGEST_LISTED);
         finding_conclude(thread, NULL, &finding); /* a kernel may well do without the memory */
     }
     return finding_fail(&finding);

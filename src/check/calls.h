@@ -52,6 +52,7 @@ struct contents {
 
 struct call {
     uint32_t op, stack, scope;
+    uint64_t bytes; /* of its operands */
     bool keeps_no_pointers, pure, makes_infinities, has_workers;
     bool reads_data; /* the checks that do so are on, and can reach it */
     bool has_inner_op;

@@ -57,12 +57,7 @@ bool regions_overlap(struct region a, struct region b) {
 
 bool covers_its_buffer(const struct record *record) {
     const struct layout *layout = journal_find(record->entry.layout);
-    if (!layout)
-        return true;
-    int64_t bytes = element_size(layout);
-    for (int axis = 0; axis < (int)layout->rank; axis++)
-        bytes *= layout_distinct(layout, axis);
-    return (uint64_t)bytes >= record->entry.owner->bytes;
+    return !layout || layout_bytes(layout) >= record->entry.owner->bytes;
 }
 
 /* Narrows each axis in turn, by bisection, to the first index that still overlaps. */

@@ -8,6 +8,7 @@
 #include "hooks/process.h"
 #include "trace/events.h"
 #include "trace/stack.h"
+#include "trace/timeline.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -24,8 +25,7 @@ static inline void count_bytes(struct thread_totals *totals, int64_t change) {
     }
     if (change < 0)
         return;
-    int64_t live =
-        atomic_load_explicit(&trace_header->live_bytes, memory_order_relaxed) + totals->held_bytes;
+    int64_t live = live_bytes_seen_by(totals);
     if (live > totals->peak_bytes)
         totals->peak_bytes = live;
 }
@@ -104,6 +104,8 @@ ftr_hook_entry *ftr_hook_buffer_made(const ftr_hook_array *array) {
         EVENT(thread, EVENT_CREATE, record->created, record->entry.array.id, array->layout,
               array->bytes, record->entry.flags, array->op);
     registry_publish(record);
+    if (options.settings.recording)
+        timeline_after_creation(thread);
     return &record->entry;
 }
 
@@ -188,6 +190,8 @@ ftr_status ftr_hook_freed(ftr_array array) {
     if (UNLIKELY(!thread))
         return FTR_OUT_OF_MEMORY;
     uint32_t stack = options.free_stacks ? CALLER_STACK() : 0;
+    if (options.settings.recording)
+        timeline_before_free(thread);
     struct record *record;
     enum kill outcome = registry_kill(array.id, &record);
     if (UNLIKELY(outcome == KILL_NOT_LIVE))
@@ -205,6 +209,8 @@ ftr_status ftr_hook_freed(ftr_array array) {
     thread->verdict = FTR_OK;
     if (UNLIKELY(outcome == KILL_SHARED) && options.inspect)
         race_check(thread, record, CAUSE_FREE, 0);
+    if (UNLIKELY(outcome == KILL_SHARED) && check_is_on(KIND_PINNED_BUFFER))
+        timeline_after_shared_free(thread, record);
     if (LIKELY(outcome == KILL_LAST) || registry_drop(record))
         release(thread, record, stack);
     return thread->verdict;

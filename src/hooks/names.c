@@ -4,6 +4,7 @@
 #include "trace/events.h"
 #include "trace/journal.h"
 #include "trace/stack.h"
+#include "trace/timeline.h"
 
 #include <string.h>
 
@@ -53,6 +54,8 @@ void ftr_step(void) {
     traps_settle();
     if (options.events)
         EVENT(thread, EVENT_STEP, CALLER_STACK(), current_step());
+    if (options.settings.recording)
+        timeline_offer(thread, SAMPLE_STEP);
     trace_header->step++;
 }
 

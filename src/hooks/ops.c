@@ -9,6 +9,25 @@
 #include "trace/findings.h"
 #include "trace/stack.h"
 
+static uint64_t bytes_of_operands(const ftr_hook_op *op) {
+    uint64_t bytes = 0;
+    for (int i = 0; i < op->inputs + op->outputs; i++) {
+        const ftr_hook_entry *entry = op->operands[i].entry;
+        const struct layout *layout =
+            entry == entry->owner && !(record_flags(record_of(entry)) & FTR_HOOK_BORROWED)
+                ? NULL
+                : journal_find(entry->layout);
+        bytes += layout ? layout_bytes(layout) : entry->owner->bytes;
+    }
+    return bytes;
+}
+
+/* In the trace itself, for the report on a process that is killed. */
+static void show_in_flight(const struct thread *thread, const struct call *call) {
+    *in_flight_of(thread) =
+        (struct in_flight){call ? call->op : 0, call ? call->stack : 0, thread->id};
+}
+
 static void record_operands(struct thread *thread, const ftr_hook_op *op, uint32_t stack) {
     uint64_t ticks = clock_ticks();
     EVENT_AT(thread, ticks, EVENT_OP_BEGIN, stack, op->name);
@@ -48,8 +67,11 @@ ftr_status ftr_hook_op_begin(const ftr_hook_op *op) {
     if ((options.inspect || peer_is_watching) && !inspect_take_operands(thread, call, op))
         return ftr_fail(FTR_OUT_OF_MEMORY, "no memory to watch an op's operands");
     thread->block->totals.ops_run++;
-    if (options.events)
+    if (options.events) {
+        call->bytes = bytes_of_operands(op);
         record_operands(thread, op, call->stack);
+    }
+    show_in_flight(thread, call);
     set_depth(calls, depth + 1);
     if (options.inspect)
         inspect_before_kernel(thread, call, op);
@@ -79,7 +101,8 @@ ftr_status ftr_hook_op_end(bool kernel_succeeded) {
     else
         traps_settle();
     if (options.events)
-        EVENT(thread, EVENT_OP_END, call->stack, call->op);
+        EVENT(thread, EVENT_OP_END, call->stack, call->op, call->bytes);
+    show_in_flight(thread, innermost_call(thread));
     if (UNLIKELY(call->kinds || call->status != FTR_OK) && innermost_call(thread)) {
         call_note_status(innermost_call(thread), call->status);
         innermost_call(thread)->kinds |= call->kinds;

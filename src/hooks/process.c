@@ -22,6 +22,7 @@
 #include "trace/notice.h"
 #include "trace/reporter.h"
 #include "trace/stack.h"
+#include "trace/timeline.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -112,10 +113,10 @@ struct thread *thread_enter_slowly(void) {
 
 /* Every lock of the tracer, in the order in which they may be taken. */
 static pthread_mutex_t *const locks[] = {
-    &trap_lock,      &free_sites_lock, &quarantine_lock, &neighbours_lock,
-    &unwritten_lock, &shapes_lock,     &shield_lock,     &fault_lock,
-    &stack_lock,     &findings_lock,   &journal_lock,    &threads_lock,
-    &registry_lock,  &blocks_lock,     &arena_lock,      &file_lock};
+    &trap_lock,      &timeline_lock, &free_sites_lock, &quarantine_lock, &neighbours_lock,
+    &unwritten_lock, &shapes_lock,   &shield_lock,     &fault_lock,      &stack_lock,
+    &findings_lock,  &journal_lock,  &threads_lock,    &registry_lock,   &blocks_lock,
+    &arena_lock,     &file_lock};
 enum { LOCK_COUNT = sizeof locks / sizeof(pthread_mutex_t *) };
 
 static void unlock_all(void) {
@@ -160,6 +161,7 @@ static void after_fork_in_child(void) {
     shields_raise_all();
     crash_after_fork_in_child();
     findings_after_fork_in_child();
+    timeline_after_fork_in_child();
     calls_after_fork_in_child();
     threads_after_fork_in_child();
     unlock_all();
@@ -172,9 +174,11 @@ static void after_fork_in_child(void) {
 /* Returns whether the run has failed. */
 static bool report_at_exit(void) {
     traps_settle();
-    struct thread *thread = options.guard ? thread_enter() : NULL;
-    if (thread)
+    struct thread *thread = thread_enter();
+    if (thread && options.guard)
         inspect_everything(thread, 0);
+    if (thread)
+        timeline_offer(thread, SAMPLE_EXIT);
     trace_header->flags |= TRACE_EXITED;
     file_calibrate();
     bool leaks = reporter_has_leaks(), failed = leaks || findings_errors();

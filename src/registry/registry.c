@@ -120,10 +120,13 @@ struct record *registry_pin_slot(uint32_t slot) {
 
 bool registry_copy_held(uint32_t slot, struct record *copy) {
     const struct record *record = registry_slot(slot);
-    if (!(uint32_t)record->state)
+    uint64_t before = record->state;
+    if (!(uint32_t)before)
         return false;
     copy_racily(record, copy);
-    return (uint32_t)copy->state != 0;
+    /* The same generation, held before and after, was not being rewritten in between. */
+    uint64_t after = record->state;
+    return (uint32_t)after && (before ^ after) >> STATE_GENERATION_SHIFT == 0;
 }
 
 static size_t distance_outside(const ftr_hook_entry *owner, const char *address) {

@@ -114,7 +114,7 @@ static void set_operand_fields(json_t *item, const char *index_key, const char *
     set_field(item, role_key, json_string(operand >= OPERAND_OUTPUT ? "output" : "input"));
 }
 
-static json_t *largest_arrays(const struct analysis *analysis, uint64_t number) {
+json_t *largest_arrays(const struct analysis *analysis, uint64_t number) {
     const struct trace *trace = analysis->trace;
     const struct large_array *arrays = trace_entry(trace, number, ENTRY_LARGEST);
     json_t *list = json_array();
@@ -181,18 +181,32 @@ static json_t *item_for(const struct analysis *analysis, const struct finding *f
     return item;
 }
 
-/* What the process hid stays hidden, even if the symbols that it matched are gone. */
-static json_t *suppression_of(const struct analysis *analysis, const struct finding *finding,
-                              const json_t *item) {
-    json_t *list = analysis->suppressions, *found = NULL;
-    const struct rule *rule = trace_entry(analysis->trace, finding->hidden_by, ENTRY_RULE);
-    if (rule)
-        return suppression_share(list, list, rule);
+json_t *finding_of_site(const struct analysis *analysis, enum finding_kind kind,
+                        const struct site_total *total, json_t *message) {
+    const struct trace *trace = analysis->trace;
+    json_t *item = json_pack("{ss ss so so so so}", "kind", kind_name(kind), "severity", "warning",
+                             "count", json_count(total->count), "message", message, "array",
+                             json_count(total->array), "bytes", json_count(total->bytes));
+    set_field(item, "op", json_text(trace_entry(trace, total->site.op, ENTRY_NAME)));
+    set_type_fields(item, trace, total->layout, total->label);
+    set_field(item, "scope", json_text(trace_entry(trace, total->site.scope, ENTRY_NAME)));
+    set_field(item, "stacks",
+              json_pack("{so}", "created",
+                        symbols_stack(analysis->symbols, trace, total->site.created, false)));
+    return item;
+}
+
+void add_finding(const struct analysis *analysis, json_t *item, enum finding_kind kind) {
     static const char *const names[] = {"op", "other_op", "label"};
+    json_t *list = analysis->suppressions, *found = NULL;
     for (size_t i = 0; i < sizeof names / sizeof *names && !found; i++)
-        found = suppression_naming(list, finding->site.kind, text_at(item, names[i]));
-    return found ? found
-                 : suppression_in_stacks(list, finding->site.kind, json_object_get(item, "stacks"));
+        found = suppression_naming(list, kind, text_at(item, names[i]));
+    if (!found && !(found = suppression_in_stacks(list, kind, json_object_get(item, "stacks")))) {
+        merge_into(analysis->findings, item, analysis->trace);
+        return;
+    }
+    suppression_count(found, count_at(item, "count"));
+    json_decref(item);
 }
 
 /* A fault that went to the program's own handler was a crash only if nothing followed it. */
@@ -208,13 +222,13 @@ void analyse_findings(const struct analysis *analysis) {
         const struct finding *finding = trace_entry(trace, i, ENTRY_FINDING);
         if (!finding || !has_happened(trace, finding))
             continue;
-        json_t *item = item_for(analysis, finding),
-               *suppression = suppression_of(analysis, finding, item);
-        if (suppression) {
-            suppression_count(suppression, finding->count);
-            json_decref(item);
-        } else {
-            merge_into(analysis->findings, item, trace->header.pid);
-        }
+        /* What the process hid stays hidden, even if the symbols that it matched are gone. */
+        const struct rule *rule = trace_entry(trace, finding->hidden_by, ENTRY_RULE);
+        if (rule)
+            suppression_count(
+                suppression_share(analysis->suppressions, analysis->suppressions, rule),
+                finding->count);
+        else
+            add_finding(analysis, item_for(analysis, finding), finding->site.kind);
     }
 }

@@ -30,7 +30,7 @@ struct counted {
     UT_hash_handle hh;
 };
 
-struct census {
+struct roll {
     const struct analysis *analysis;
     struct site *sites, **site_of_stack;
     struct counted *counted;
@@ -38,14 +38,14 @@ struct census {
     uint64_t arrays, bytes;
 };
 
-static struct site *site_for(struct census *census, uint32_t stack) {
-    const struct analysis *analysis = census->analysis;
-    struct site **site = &census->site_of_stack[stack < analysis->trace->entry_count ? stack : 0];
+static struct site *site_for(struct roll *roll, uint32_t stack) {
+    const struct analysis *analysis = roll->analysis;
+    struct site **site = &roll->site_of_stack[stack < analysis->trace->entry_count ? stack : 0];
     if (*site)
         return *site;
     json_t *frames = symbols_stack(analysis->symbols, analysis->trace, stack, false);
     char *key = checked(json_dumps(frames, JSON_COMPACT));
-    HASH_FIND_STR(census->sites, key, *site);
+    HASH_FIND_STR(roll->sites, key, *site);
     if (*site) {
         json_decref(frames);
         free(key);
@@ -57,7 +57,7 @@ static struct site *site_for(struct census *census, uint32_t stack) {
     json_t *stacks = json_pack("{sO}", "created", frames);
     fresh->suppression = suppression_in_stacks(analysis->suppressions, KIND_LEAK, stacks);
     json_decref(stacks);
-    HASH_ADD_STR(census->sites, key, fresh);
+    HASH_ADD_STR(roll->sites, key, fresh);
     return *site = fresh;
 }
 
@@ -69,26 +69,26 @@ static bool is_reported(const struct record *record) {
     return record->state & STATE_LIVE && flags_can_leak(record->entry.flags);
 }
 
-static uint64_t uncounted_view_bytes(struct census *census, const struct site *site,
+static uint64_t uncounted_view_bytes(struct roll *roll, const struct site *site,
                                      const struct record *view) {
     struct record owner;
-    if (!trace_record(census->analysis->trace, view->owner_slot, &owner) ||
+    if (!trace_record(roll->analysis->trace, view->owner_slot, &owner) ||
         !flags_can_leak(owner.entry.flags) ||
-        (is_reported(&owner) && site_for(census, owner.created) == site))
+        (is_reported(&owner) && site_for(roll, owner.created) == site))
         return 0;
     struct counted wanted = {.key = {site, view->owner_slot}}, *counted;
     unsigned hash = view->owner_slot * 0x9E3779B1U + (unsigned)((uintptr_t)site >> 4);
-    HASH_FIND_BYHASHVALUE(hh, census->counted, &wanted.key, sizeof wanted.key, hash, counted);
+    HASH_FIND_BYHASHVALUE(hh, roll->counted, &wanted.key, sizeof wanted.key, hash, counted);
     if (counted)
         return 0;
     counted = memcpy(checked(malloc(sizeof wanted)), &wanted, sizeof wanted);
-    HASH_ADD_BYHASHVALUE(hh, census->counted, key, sizeof wanted.key, hash, counted);
+    HASH_ADD_BYHASHVALUE(hh, roll->counted, key, sizeof wanted.key, hash, counted);
     return own_bytes(&owner);
 }
 
-static bool is_suppressed(const struct census *census, const struct site *site,
+static bool is_suppressed(const struct roll *roll, const struct site *site,
                           const struct record *record) {
-    const struct analysis *analysis = census->analysis;
+    const struct analysis *analysis = roll->analysis;
     const uint32_t names[] = {record->op, record->label};
     json_t *suppression = NULL;
     for (int i = 0; i < 2 && !suppression; i++)
@@ -101,18 +101,18 @@ static bool is_suppressed(const struct census *census, const struct site *site,
 }
 
 static void count_record(const struct record *record, void *context) {
-    struct census *census = context;
-    census->arrays += (record->state & STATE_LIVE) != 0;
-    census->bytes += own_bytes(record);
+    struct roll *roll = context;
+    roll->arrays += (record->state & STATE_LIVE) != 0;
+    roll->bytes += own_bytes(record);
     if (!is_reported(record))
         return;
-    struct site *site = site_for(census, record->created);
-    if (census->are_leaks && is_suppressed(census, site, record))
+    struct site *site = site_for(roll, record->created);
+    if (roll->are_leaks && is_suppressed(roll, site, record))
         return;
     bool is_view = record->entry.flags & RECORD_VIEW;
     if (!site->count++ || record->step < site->first.step)
         memcpy(&site->first, record, sizeof *record);
-    site->bytes += is_view ? uncounted_view_bytes(census, site, record) : own_bytes(record);
+    site->bytes += is_view ? uncounted_view_bytes(roll, site, record) : own_bytes(record);
     site->views += is_view;
     site->borrowed += (record->entry.flags & FTR_HOOK_BORROWED) != 0;
     for (struct variant *at = site->variants; at < site->variants + VARIANTS_KEPT; at++)
@@ -168,38 +168,37 @@ static void report_site(const struct analysis *analysis, const struct site *site
     json_t *item = leaked ? json_pack("{ss ss}", "kind", kind_name(KIND_LEAK), "severity", "error")
                           : json_object();
     json_object_update_new(item, item_for(analysis->trace, site));
-    word_message(
-        merge_into(leaked ? analysis->findings : analysis->live, item, analysis->trace->header.pid),
-        leaked);
+    word_message(merge_into(leaked ? analysis->findings : analysis->live, item, analysis->trace),
+                 leaked);
 }
 
 void analyse_live_arrays(const struct analysis *analysis) {
     const struct trace *trace = analysis->trace;
     bool exited = trace->header.flags & TRACE_EXITED;
-    struct census census = {.analysis = analysis,
-                            .are_leaks = exited && trace->header.checks >> KIND_LEAK & 1};
-    census.site_of_stack = checked(calloc(trace->entry_count, sizeof(struct site *)));
-    trace_visit_records(trace, count_record, &census);
-    set_field(analysis->process, "live_arrays", json_count(census.arrays));
-    set_field(analysis->process, "live_bytes", json_count(census.bytes));
-    if (census.bytes > count_at(analysis->process, "peak_bytes")) /* threads hold back a share */
-        set_field(analysis->process, "peak_bytes", json_count(census.bytes));
+    struct roll roll = {.analysis = analysis,
+                        .are_leaks = exited && trace->header.checks >> KIND_LEAK & 1};
+    roll.site_of_stack = checked(calloc(trace->entry_count, sizeof(struct site *)));
+    trace_visit_records(trace, count_record, &roll);
+    set_field(analysis->process, "live_arrays", json_count(roll.arrays));
+    set_field(analysis->process, "live_bytes", json_count(roll.bytes));
+    if (roll.bytes > count_at(analysis->process, "peak_bytes")) /* threads hold back a share */
+        set_field(analysis->process, "peak_bytes", json_count(roll.bytes));
 
-    struct site *site = census.sites;
-    HASH_CLEAR(hh, census.sites);
+    struct site *site = roll.sites;
+    HASH_CLEAR(hh, roll.sites);
     for (struct site *next; site; site = next) {
         next = site->hh.next;
-        if (site->count && (!exited || census.are_leaks))
+        if (site->count && (!exited || roll.are_leaks))
             report_site(analysis, site, exited);
         json_decref(site->frames);
         free(site->key);
         free(site);
     }
-    struct counted *counted = census.counted;
-    HASH_CLEAR(hh, census.counted);
+    struct counted *counted = roll.counted;
+    HASH_CLEAR(hh, roll.counted);
     for (struct counted *next; counted; counted = next) {
         next = counted->hh.next;
         free(counted);
     }
-    free(census.site_of_stack);
+    free(roll.site_of_stack);
 }

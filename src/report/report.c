@@ -6,6 +6,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+enum { ODD_RANKS_NOTED = 4 };
+
 void set_type_fields(json_t *object, const struct trace *trace, uint64_t layout_number,
                      uint64_t label) {
     const struct layout *layout = trace_entry(trace, layout_number, ENTRY_LAYOUT);
@@ -24,10 +26,21 @@ static void add_field(json_t *sum, const json_t *part, const char *key) {
         set_field(sum, key, json_count(count_at(sum, key) + count_at(part, key)));
 }
 
+static void add_once(json_t *item, const char *key, json_int_t number) {
+    json_t *list = json_object_get(item, key), *listed;
+    if (!list)
+        set_field(item, key, list = json_array());
+    size_t index;
+    json_array_foreach (list, index, listed)
+        if (json_integer_value(listed) == number)
+            return;
+    json_array_append_new(list, json_integer(number));
+}
+
 /* Groups of live arrays are told apart by their stack alone, and their bytes add up. */
-json_t *merge_into(json_t *group, json_t *item, uint32_t pid) {
+json_t *merge_into(json_t *group, json_t *item, const struct trace *trace) {
     const char *kind = text_at(item, "kind");
-    bool of_live_arrays = !kind || strcmp(kind, kind_name(KIND_LEAK)) == 0;
+    bool of_live_arrays = !kind || kind_is_derived((unsigned)kind_named(kind, strlen(kind)));
     json_t *identity = json_pack(
         "[O?O?O?O?O?O?O?O?O?]", json_object_get(item, "kind"), json_object_get(item, "severity"),
         of_live_arrays ? NULL : json_object_get(item, "op"), json_object_get(item, "operand"),
@@ -40,16 +53,16 @@ json_t *merge_into(json_t *group, json_t *item, uint32_t pid) {
         add_field(kept, item, "count");
         add_field(kept, item, "views");
         add_field(kept, item, "wrapped");
+        add_field(kept, item, "viewed_bytes");
         if (of_live_arrays)
             add_field(kept, item, "bytes");
         json_decref(item);
     } else {
-        set_field(item, "pids", json_array());
         json_object_set_new_nocheck(group, key, kept = item);
     }
-    json_t *pids = json_object_get(kept, "pids");
-    if (json_integer_value(json_array_get(pids, json_array_size(pids) - 1)) != pid)
-        json_array_append_new(pids, json_integer(pid));
+    add_once(kept, "pids", trace->header.pid);
+    if (trace->header.rank >= 0)
+        add_once(kept, "ranks", trace->header.rank);
     json_decref(identity);
     free(key);
     return kept;
@@ -58,7 +71,7 @@ json_t *merge_into(json_t *group, json_t *item, uint32_t pid) {
 struct ranked {
     json_t *item;
     unsigned kind;
-    uint64_t weight;
+    double weight;
     size_t arrival;
 };
 
@@ -71,26 +84,33 @@ static int compare_ranked(const void *left, const void *right) {
     return a->arrival < b->arrival ? -1 : 1;
 }
 
-/* By kind; then leaks by size, and the rest in the order they came, causes before effects. */
-static json_t *worst_first(json_t *group) {
-    struct ranked *ranks = checked(calloc(json_object_size(group) + 1, sizeof *ranks));
-    size_t count = 0;
-    const char *key;
-    json_t *item;
-    json_object_foreach (group, key, item) {
-        const char *name = text_at(item, "kind");
+/* Takes over the list. With `by_kind`, only the kinds that are of live arrays go by their key. */
+static json_t *sorted(json_t *list, const char *key, bool by_kind) {
+    struct ranked *ranks = checked(calloc(json_array_size(list) + 1, sizeof *ranks));
+    size_t count;
+    json_t *item, *result = json_array();
+    json_array_foreach (list, count, item) {
+        const char *name = by_kind ? text_at(item, "kind") : NULL;
         unsigned kind = name ? (unsigned)kind_named(name, strlen(name)) : KIND_LEAK;
-        ranks[count] =
-            (struct ranked){item, kind, kind == KIND_LEAK ? count_at(item, "bytes") : 0, count};
-        count++;
+        ranks[count] = (struct ranked){
+            item, kind, kind_is_derived(kind) ? json_number_value(json_object_get(item, key)) : 0,
+            count};
     }
     qsort(ranks, count, sizeof *ranks, compare_ranked);
-    json_t *list = json_array();
     for (size_t i = 0; i < count; i++)
-        json_array_append(list, ranks[i].item);
+        json_array_append(result, ranks[i].item);
     free(ranks);
-    json_decref(group);
-    return list;
+    json_decref(list);
+    return result;
+}
+
+json_t *largest_first(json_t *list, const char *key) {
+    return sorted(list, key, false);
+}
+
+/* By kind; then leaks by size, and the rest in the order they came, causes before effects. */
+static json_t *worst_first(json_t *group) {
+    return sorted(values_of(group), "bytes", true);
 }
 
 static json_t *describe_process(const struct trace *trace) {
@@ -160,7 +180,7 @@ static json_t *suppressions_of(const struct trace *trace, const struct rules *mo
     return own;
 }
 
-static json_t *values_of(json_t *object) {
+json_t *values_of(json_t *object) {
     json_t *list = json_array(), *item;
     const char *key;
     json_object_foreach (object, key, item)
@@ -169,18 +189,75 @@ static json_t *values_of(json_t *object) {
     return list;
 }
 
-json_t *report_build(const struct traces *traces, const struct rules *more) {
+static void add_whereabouts(const struct analysis *analysis) {
+    const struct trace *trace = analysis->trace;
+    json_t *process = analysis->process, *calls = json_array();
+    set_field(process, "host", json_text(trace->header.host));
+    if (trace->header.rank >= 0)
+        set_field(process, "rank", json_integer(trace->header.rank));
+    if (trace->header.flags & TRACE_WRITE_FAILED)
+        set_field(process, "partial", json_true());
+    for (size_t i = 0; i < trace->in_flight_count && !(trace->header.flags & TRACE_EXITED); i++) {
+        const struct in_flight *call = &trace->in_flight[i];
+        json_array_append_new(
+            calls,
+            json_pack("{so* so so}", "op", json_text(trace_entry(trace, call->op, ENTRY_NAME)),
+                      "thread", json_count(call->thread), "call",
+                      symbols_stack(analysis->symbols, trace, call->stack, false)));
+    }
+    if (json_array_size(calls))
+        json_object_set(process, "in_flight", calls);
+    json_decref(calls);
+}
+
+static void analyse(const struct analysis *analysis, const struct report_request *request) {
+    uint32_t checks = analysis->trace->header.checks;
+    add_whereabouts(analysis);
+    analyse_findings(analysis);
+    analyse_live_arrays(analysis);
+    if (checks >> KIND_GROWTH & 1)
+        analyse_growth(analysis);
+    if (checks >> KIND_PINNED_BUFFER & 1)
+        analyse_pinned_buffers(analysis);
+    if (request && request->peak)
+        analyse_peak(analysis);
+    if (request && request->timeline)
+        analyse_timeline(analysis);
+    if (request && request->profile)
+        analyse_profile(analysis);
+}
+
+/* Ranks do like work, so one whose peak is twice the median is worth a look. */
+static void note_odd_ranks(json_t *notes, const json_t *processes) {
+    json_t *ranks = json_array(), *process;
+    size_t index;
+    json_array_foreach (processes, index, process)
+        if (json_object_get(process, "rank"))
+            json_array_append(ranks, process);
+    ranks = largest_first(ranks, "peak_bytes");
+    uint64_t median = count_at(json_array_get(ranks, json_array_size(ranks) / 2), "peak_bytes");
+    json_array_foreach (ranks, index, process) {
+        if (!median || count_at(process, "peak_bytes") / 2 < median || index == ODD_RANKS_NOTED)
+            break;
+        json_array_append_new(
+            notes,
+            json_sprintf("rank %" PRIu64 " differs: its peak is %.1f times that of the median rank",
+                         count_at(process, "rank"),
+                         (double)count_at(process, "peak_bytes") / (double)median));
+    }
+    json_decref(ranks);
+}
+
+json_t *report_build(const struct traces *traces, const struct report_request *request) {
     struct analysis analysis = {
         .symbols = symbols_open(), .findings = json_object(), .live = json_object()};
     json_t *processes = json_array(), *notes = json_array(), *suppressions = json_object();
     for (size_t i = 0; i < traces->count; i++) {
         analysis.trace = traces->items[i];
         analysis.process = describe_process(analysis.trace);
-        if (analysis.trace->header.flags & TRACE_WRITE_FAILED)
-            set_field(analysis.process, "partial", json_true());
-        analysis.suppressions = suppressions_of(analysis.trace, more, suppressions);
-        analyse_findings(&analysis);
-        analyse_live_arrays(&analysis);
+        analysis.suppressions =
+            suppressions_of(analysis.trace, request ? &request->suppressions : NULL, suppressions);
+        analyse(&analysis, request);
         json_decref(analysis.suppressions);
         add_notes(notes, analysis.trace);
         json_array_append_new(processes, analysis.process);
@@ -188,6 +265,7 @@ json_t *report_build(const struct traces *traces, const struct rules *more) {
     if (traces->unreadable)
         json_array_append_new(
             notes, json_sprintf("trace files that could not be read: %zu", traces->unreadable));
+    note_odd_ranks(notes, processes);
     symbols_add_notes(analysis.symbols, notes);
     symbols_close(analysis.symbols);
     return json_pack("{si so so so so so}", "version", 1, "processes", processes, "findings",

@@ -5,8 +5,14 @@
 #include "report/symbols.h"
 #include "report/traces.h"
 
-/* `more` are suppressions beyond the traces' own, or NULL. */
-json_t *report_build(const struct traces *traces, const struct rules *more);
+/* What a report is to have beyond the usual. */
+struct report_request {
+    struct rules suppressions; /* beyond the traces' own */
+    bool peak, profile, timeline;
+};
+
+/* `request` may be NULL. */
+json_t *report_build(const struct traces *traces, const struct report_request *request);
 /* How many findings have this value in a field. */
 size_t report_count(const json_t *report, const char *field, const char *value);
 /* Without `everything`, long stacks and long lists are cut short. */
@@ -23,11 +29,27 @@ struct analysis {
 
 void analyse_findings(const struct analysis *analysis);
 void analyse_live_arrays(const struct analysis *analysis);
+void analyse_growth(const struct analysis *analysis);
+void analyse_pinned_buffers(const struct analysis *analysis);
+void analyse_peak(const struct analysis *analysis);
+void analyse_timeline(const struct analysis *analysis);
+void analyse_profile(const struct analysis *analysis);
+
+/* A warning about the buffers of a site. Takes over `message`. */
+json_t *finding_of_site(const struct analysis *analysis, enum finding_kind kind,
+                        const struct site_total *total, json_t *message);
+/* Takes over `item`, and adds it to the findings unless a suppression hides it. */
+void add_finding(const struct analysis *analysis, json_t *item, enum finding_kind kind);
+/* An ENTRY_LARGEST, as a list. */
+json_t *largest_arrays(const struct analysis *analysis, uint64_t number);
+/* These two take over their argument, and return a list. */
+json_t *values_of(json_t *object);
+json_t *largest_first(json_t *list, const char *key);
 
 /* The dtype, shape and label of an array, as fields. */
 void set_type_fields(json_t *object, const struct trace *trace, uint64_t layout, uint64_t label);
 /* Adds `item`, which it takes over, or adds its count to the equal one. Returns the one kept. */
-json_t *merge_into(json_t *group, json_t *item, uint32_t pid);
+json_t *merge_into(json_t *group, json_t *item, const struct trace *trace);
 
 /* Every event of one array and of the views made from it, or NULL if there are none. */
 json_t *history_build(struct trace *trace, uint64_t id);

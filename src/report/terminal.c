@@ -171,3 +171,24 @@ void print_stack(const struct terminal *terminal, const char *title, const json_
     if (end < count)
         fprintf(out, "    %sand %zu more frames%s\n", terminal->dim, count - end, terminal->plain);
 }
+
+void print_telling_frame(const struct terminal *terminal, const json_t *frames) {
+    print_frame(terminal, json_array_get(frames, telling_frame(frames)), 0);
+}
+
+void print_bytes_column(FILE *out, uint64_t bytes, const char *sign) {
+    struct phrase text;
+    fputs(sign, phrase_begin(&text));
+    describe_bytes(text.out, bytes);
+    fclose(text.out);
+    fprintf(out, "%14s  ", (char *)checked(text.text));
+    free(text.text);
+}
+
+void print_process_name(FILE *out, const json_t *process) {
+    fprintf(out, "pid %" PRIu64, count_at(process, "pid"));
+    if (!json_object_get(process, "rank"))
+        return;
+    fprintf(out, ", rank %" PRIu64 " on ", count_at(process, "rank"));
+    describe_text(out, text_at(process, "host"));
+}

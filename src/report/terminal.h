@@ -26,3 +26,11 @@ size_t telling_frame(const json_t *frames);
 /* With the telling frame's line quoted. The outer frames that `shown` has too are left out. */
 void print_stack(const struct terminal *terminal, const char *title, const json_t *frames,
                  const json_t *shown);
+void print_telling_frame(const struct terminal *terminal, const json_t *frames);
+/* Right-aligned in a column, with a gap after it. */
+void print_bytes_column(FILE *out, uint64_t bytes, const char *sign);
+/* pid 4121, rank 2 on node7 */
+void print_process_name(FILE *out, const json_t *process);
+/* Whatever the process's object has of ops in flight, a peak, a timeline and a profile. */
+void print_process_sections(const struct terminal *terminal, const json_t *process,
+                            bool with_ops_in_flight);

@@ -22,26 +22,56 @@ static void print_variants(FILE *out, const json_t *item) {
     fputc('\n', out);
 }
 
+static int compare_numbers(const void *left, const void *right) {
+    json_int_t a = *(const json_int_t *)left, b = *(const json_int_t *)right;
+    return (a > b) - (a < b);
+}
+
+/* As 0-2, 4-63, so that a rank that is missing shows. */
+static void print_ranks(FILE *out, const json_t *list) {
+    size_t count = json_array_size(list);
+    json_int_t *ranks = checked(calloc(count, sizeof *ranks));
+    for (size_t i = 0; i < count; i++)
+        ranks[i] = json_integer_value(json_array_get(list, i));
+    qsort(ranks, count, sizeof *ranks, compare_numbers);
+    for (size_t first = 0, last; first < count; first = last + 1) {
+        for (last = first; last + 1 < count && ranks[last + 1] == ranks[last] + 1;)
+            last++;
+        fprintf(out, "%s%lld",
+                first       ? ", "
+                : count > 1 ? ", on ranks "
+                            : ", only on rank ",
+                ranks[first]);
+        if (last > first)
+            fprintf(out, "-%lld", ranks[last]);
+    }
+    free(ranks);
+}
+
 /* Which array, and when: of the first occurrence, where there were several. */
 static void print_subject(const struct terminal *terminal, const json_t *item, bool with_pid) {
     FILE *out = terminal->out;
     const json_t *pids = json_object_get(item, "pids");
     if (json_object_get(item, "variants"))
         print_variants(out, item);
-    fputs(count_at(item, "count") > 1 ? "  first: " : "  ", out);
+    bool has_step = json_object_get(item, "step");
+    fputs(count_at(item, "count") <= 1 ? "  " : has_step ? "  first: " : "  such as ", out);
     if (json_object_get(item, "array")) {
         fprintf(out, "array %" PRIu64, count_at(item, "array"));
         print_type(out, item);
-        fputs(", ", out);
+        fputs(has_step ? ", " : "", out);
     }
-    fprintf(out, "step %" PRIu64, count_at(item, "step"));
+    if (has_step)
+        fprintf(out, "step %" PRIu64, count_at(item, "step"));
     if (text_at(item, "scope")) {
         fputs(", scope ", out);
         describe_text(out, text_at(item, "scope"));
     }
-    if (with_pid)
+    if (json_object_get(item, "ranks"))
+        print_ranks(out, json_object_get(item, "ranks"));
+    else if (with_pid)
         fprintf(out, ", pid %lld", json_integer_value(json_array_get(pids, 0)));
-    if (json_array_size(pids) > 1)
+    if (json_array_size(pids) > 1 && !json_object_get(item, "ranks"))
         fprintf(out, " (and in %zu more)", json_array_size(pids) - 1);
     fputc('\n', out);
     if (text_at(item, "compared"))
@@ -59,6 +89,8 @@ static const char *title_of_call(const json_t *item, int kind) {
         return "freed again at";
     if (kind == KIND_USE_AFTER_FREE && !text_at(item, "cause"))
         return "used at";
+    if (kind == KIND_PINNED_BUFFER)
+        return "view made at";
     if (kind == KIND_RACE)
         return has_text(item, "cause", "free") ? "freed at" : "called at";
     if (text_at(item, "op"))
@@ -78,13 +110,12 @@ static void print_largest(const struct terminal *terminal, const json_t *arrays)
     size_t index;
     json_t *array;
     json_array_foreach (arrays, index, array) {
-        const json_t *frames = json_object_get(array, "created");
-        fputs(index ? "    " : "  the largest live arrays\n    ", terminal->out);
-        describe_bytes(terminal->out, count_at(array, "bytes"));
-        fprintf(terminal->out, "  array %" PRIu64, count_at(array, "array"));
+        fputs(index ? "" : "  the largest live arrays\n", terminal->out);
+        print_bytes_column(terminal->out, count_at(array, "bytes"), "");
+        fprintf(terminal->out, "array %" PRIu64, count_at(array, "array"));
         print_type(terminal->out, array);
         fputs(", made in ", terminal->out);
-        print_frame(terminal, json_array_get(frames, telling_frame(frames)), 0);
+        print_telling_frame(terminal, json_object_get(array, "created"));
         fputc('\n', terminal->out);
     }
 }
@@ -126,7 +157,8 @@ static void print_item(const struct terminal *terminal, const json_t *item, bool
                 kind, terminal->plain);
     else
         fprintf(out, "%s%s%s", terminal->yellow, kind, terminal->plain);
-    if (severity && strcmp(kind, kind_name(KIND_LEAK)) != 0 && count_at(item, "count") > 1) {
+    if (severity && !kind_is_derived((unsigned)kind_named(kind, strlen(kind))) &&
+        count_at(item, "count") > 1) {
         fputs(", ", out);
         print_count(out, count_at(item, "count"), "time");
     }
@@ -154,8 +186,9 @@ static void print_items(const struct terminal *terminal, const json_t *items, bo
 static void print_process(FILE *out, const json_t *process) {
     fputs("  ", out);
     describe_text(out, text_at(process, "command"));
-    fprintf(out, " (pid %" PRIu64 ", level %s): ", count_at(process, "pid"),
-            text_at(process, "level"));
+    fputs(" (", out);
+    print_process_name(out, process);
+    fprintf(out, ", level %s): ", text_at(process, "level"));
     print_count(out, count_at(process, "arrays_created"), "array");
     fputs(", ", out);
     print_count(out, count_at(process, "ops_run"), "op");
@@ -231,8 +264,15 @@ void report_print(FILE *out, const json_t *report, bool everything) {
     terminal_open(&terminal, out, everything);
     bool with_pid = json_array_size(json_object_get(report, "processes")) > 1;
     print_items(&terminal, json_object_get(report, "findings"), with_pid);
-    if (everything || !report_count(report, "kind", kind_name(KIND_CRASH))) /* it would bury that */
+    /* These would bury a crash. */
+    bool shows_the_end = everything || !report_count(report, "kind", kind_name(KIND_CRASH));
+    if (shows_the_end)
         print_items(&terminal, json_object_get(report, "live"), with_pid);
+    size_t index;
+    json_t *process;
+    json_array_foreach (json_object_get(report, "processes"), index, process)
+        if (index < PROCESSES_SHOWN || everything)
+            print_process_sections(&terminal, process, shows_the_end);
     print_summary(&terminal, report);
     terminal_close(&terminal);
 }

@@ -35,8 +35,11 @@ static bool entry_is_sound(const struct entry *entry) {
         return size % 8 == 0 && size / 8 <= MAX_FRAMES;
     case ENTRY_FINDING:
         return size == sizeof(struct finding) &&
-               ((const struct finding *)payload)->site.kind < KIND_END &&
-               ((const struct finding *)payload)->site.kind != KIND_LEAK;
+               !kind_is_derived(((const struct finding *)payload)->site.kind);
+    case ENTRY_TOTALS:
+        return size % sizeof(struct site_total) == 0;
+    case ENTRY_SAMPLE:
+        return size == sizeof(struct sample);
     case ENTRY_RULE:
         return size > sizeof(struct rule) && !payload[size - 1];
     case ENTRY_LARGEST:
@@ -126,6 +129,11 @@ static void read_extents(struct trace *trace) {
         } else if (extent.kind == EXTENT_THREAD || extent.kind == EXTENT_EVENTS) {
             add_block(trace, offset, room, extent.kind == EXTENT_EVENTS);
         }
+        if (extent.kind == EXTENT_THREAD && (extent.in_flight.op || extent.in_flight.stack)) {
+            trace->in_flight =
+                grow(trace->in_flight, trace->in_flight_count, sizeof extent.in_flight);
+            trace->in_flight[trace->in_flight_count++] = extent.in_flight;
+        }
         at += size;
     }
     trace->damaged |= !journal_whole || at < trace->header.size;
@@ -153,7 +161,7 @@ struct trace *trace_parse(const uint8_t *bytes, size_t size, char *error, size_t
                  header.version, TRACE_VERSION);
         return NULL;
     }
-    header.command[sizeof header.command - 1] = '\0';
+    header.command[sizeof header.command - 1] = header.host[sizeof header.host - 1] = '\0';
     struct trace *trace = checked(calloc(1, sizeof *trace));
     memcpy(&trace->header, &header, sizeof header);
     trace->bytes = bytes;
@@ -170,6 +178,7 @@ void trace_free(struct trace *trace) {
     free(trace->entries);
     free(trace->segments);
     free(trace->blocks);
+    free(trace->in_flight);
     free(trace->path);
     free(trace);
 }

@@ -23,6 +23,9 @@ struct trace {
         bool stored;         /* a block that has a checksum */
     } *segments, *blocks;    /* each sorted by `order` */
     size_t segment_count, block_count;
+
+    struct in_flight *in_flight; /* for each thread that is in an op */
+    size_t in_flight_count;
 };
 
 struct event {

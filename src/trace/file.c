@@ -2,6 +2,7 @@
 
 #include "trace/notice.h"
 #include "trace/options.h"
+#include "trace/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -248,6 +249,8 @@ void file_start(void) {
     trace_header->level = options.level;
     trace_header->checks = options.checks;
     trace_header->run = options.run;
+    trace_header->rank = process_rank();
+    gethostname(trace_header->host, sizeof trace_header->host - 1);
     trace_header->start_seconds = time(NULL);
     trace_header->start_ticks = start_ticks;
     snprintf(trace_header->command, sizeof trace_header->command, "%s",

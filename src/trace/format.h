@@ -33,12 +33,19 @@ enum finding_kind {
     KIND_MEMORY_LIMIT,
     KIND_LEAK,
     KIND_NON_FINITE,
+    KIND_GROWTH,
+    KIND_PINNED_BUFFER,
     KIND_END
 };
 #define KIND_NAMES                                                                                 \
     "crash", "input-mutated", "out-of-bounds", "use-after-free", "double-free", "race",            \
         "stale-copy", "overlap", "uninitialized-read", "unwritten-output", "memory-limit", "leak", \
-        "non-finite"
+        "non-finite", "growth", "pinned-buffer"
+
+/* The reader works these out, from the records and the samples. */
+static inline bool kind_is_derived(unsigned kind) {
+    return kind == KIND_LEAK || kind >= KIND_GROWTH;
+}
 
 enum {
     TRACE_EXITED = 1 << 0,
@@ -65,6 +72,8 @@ struct trace_header {
     char command[256];
     /* Apart from `step`, which every event reads. Each thread holds back a share of the total. */
     _Atomic int64_t live_bytes;
+    char host[68];
+    int32_t rank; /* in a parallel job, or -1 */
 };
 
 /* ---- Extents: the rest of the file, each a whole number of pages ---------------------------*/
@@ -76,7 +85,10 @@ struct extent {
     uint32_t first_slot;   /* of records */
     uint64_t size;         /* with this header */
     _Atomic uint64_t used; /* bytes of whole journal entries */
-    uint8_t padding[104];
+    struct in_flight {     /* of a thread: its innermost op, if `op` or `stack` is set */
+        uint32_t op, stack, thread;
+    } in_flight;
+    uint8_t padding[92];
 };
 _Static_assert(sizeof(struct extent) == 128, "records follow on a cache line");
 
@@ -91,6 +103,8 @@ enum entry_kind {
     ENTRY_RULE,
     ENTRY_LARGEST,
     ENTRY_FREE_SITE,
+    ENTRY_TOTALS,
+    ENTRY_SAMPLE,
     ENTRY_END
 };
 
@@ -229,6 +243,39 @@ struct free_site {
     uint32_t created, freed, layout, label;
 };
 
+/* ---- Samples of the live set ---------------------------------------------------------------*/
+
+enum { PLACE_HOST = 1, PLACE_DEVICE = 2, PLACE_PINNED = 4 };
+
+/* With PLACE_PINNED it counts, a second time, buffers that only small views keep alive. */
+struct live_site {
+    uint32_t created, op, scope, places;
+    uint32_t view; /* pinned: where such a view was made */
+};
+
+/* An ENTRY_TOTALS lists those that have changed, for the sample that follows. */
+struct site_total {
+    struct live_site site;
+    uint32_t layout, label, count; /* the layout, label and array are one buffer's */
+    uint64_t array, bytes, viewed;
+};
+
+/* SAMPLE_END is the reader's, for the records as they stand. */
+enum sample_reason {
+    SAMPLE_STEP,
+    SAMPLE_CREATION,
+    SAMPLE_PEAK,
+    SAMPLE_PINNED,
+    SAMPLE_EXIT,
+    SAMPLE_END
+};
+
+struct sample {
+    uint32_t reason, pid, step;
+    uint32_t largest; /* at a peak, an entry */
+    uint64_t ticks, arrays, bytes, resident;
+};
+
 /* ---- Events --------------------------------------------------------------------------------*/
 
 /* The arguments of each. */
@@ -247,7 +294,7 @@ enum event_kind {
     EVENT_OUTPUT,   /* array, op, index */
     EVENT_MUTATION, /* array, op */
     EVENT_OP_BEGIN, /* op */
-    EVENT_OP_END,   /* op */
+    EVENT_OP_END,   /* op, its operands' bytes */
     EVENT_STEP,     /* the step that ended */
     EVENT_END
 };
@@ -287,6 +334,14 @@ enum { BLOCK_CAPACITY = BLOCK_EXTENT_SIZE - sizeof(struct extent) - sizeof(struc
 static inline int64_t layout_distinct(const struct layout *layout, int axis) {
     int64_t size = layout->sizes[axis];
     return size > 1 && layout->sizes[layout->rank + axis] == 0 ? 1 : size;
+}
+
+/* Of its distinct elements. */
+static inline uint64_t layout_bytes(const struct layout *layout) {
+    uint64_t bytes = (uint64_t)dtype_size((ftr_dtype)layout->dtype);
+    for (int axis = 0; axis < (int)layout->rank; axis++)
+        bytes *= (uint64_t)layout_distinct(layout, axis);
+    return bytes;
 }
 
 static inline void layout_index(const struct layout *layout, int64_t element, int64_t *index) {

@@ -2,9 +2,8 @@
 
 #include "trace/describe.h"
 #include "trace/notice.h"
+#include "trace/number.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -78,14 +77,8 @@ static bool parse_severity(const char *value, void *field) {
 }
 
 static bool parse_number(const char *value, bool has_unit, uint64_t least, uint64_t *field) {
-    char *unit;
-    errno = 0;
-    uint64_t number = strtoull(value, &unit, 10);
-    static const char *const names[] = {"",   "K",  "M", "G",   "B",   "KB",
-                                        "MB", "GB", "",  "KiB", "MiB", "GiB"};
-    int power = find_word(unit, strlen(unit), names, has_unit ? 12 : 1) % 4;
-    if (!isdigit((unsigned char)*value) || errno || power < 0 ||
-        __builtin_mul_overflow(number, (uint64_t)1 << 10 * power, &number) || number < least)
+    uint64_t number;
+    if (!number_parse(value, has_unit, &number) || number < least)
         return false;
     *field = number;
     return true;
@@ -129,7 +122,8 @@ static bool parse_folder(const char *value, void *field) {
 
 #define KIND_LIST                                                                                  \
     "crash, input-mutated, out-of-bounds, use-after-free, double-free, race, stale-copy, "         \
-    "overlap, uninitialized-read, unwritten-output, memory-limit, leak and non-finite"
+    "overlap, uninitialized-read, unwritten-output, memory-limit, leak, non-finite, "              \
+    "growth and pinned-buffer"
 #define BYTES "bytes, with an optional K, M or G"
 
 static const struct row {
@@ -265,6 +259,8 @@ static unsigned first_level(enum finding_kind kind) {
         return LEVEL_LEAKS;
     case KIND_USE_AFTER_FREE:
     case KIND_DOUBLE_FREE:
+    case KIND_GROWTH:
+    case KIND_PINNED_BUFFER:
         return LEVEL_TRACE;
     case KIND_UNINITIALIZED_READ:
     case KIND_UNWRITTEN_OUTPUT:

@@ -79,6 +79,9 @@ void threads_after_fork_in_child(void) {
             thread->calls = NULL;
         if (!thread->block)
             continue;
+        if (thread != this_thread)
+            *in_flight_of(thread) = (struct in_flight){0};
+        thread->next_sample = 0;
         struct thread_totals *totals = &thread->block->totals;
         *totals = (struct thread_totals){.held_bytes = totals->held_bytes};
         events_begin_block(thread);

@@ -8,7 +8,8 @@
 struct thread {
     struct event_block *block; /* NULL until the thread's first hook */
     struct slot_cache slots;
-    uint64_t ticks; /* of the block's last event */
+    uint64_t ticks;       /* of the block's last event */
+    uint64_t next_sample; /* its count of arrays at which to offer one */
     uint32_t id, scope;
     uint32_t context_step; /* as the block last stated it */
     bool context_stale;
@@ -44,6 +45,10 @@ extern struct thread *_Atomic all_threads;
 extern pthread_mutex_t threads_lock;
 /* Runs on a thread as it ends. */
 extern void (*_Atomic thread_exit_hook)(struct thread *thread);
+
+static inline struct in_flight *in_flight_of(const struct thread *thread) {
+    return &((struct extent *)thread->block - 1)->in_flight;
+}
 
 /* This thread's state, made if need be; NULL without memory. */
 struct thread *thread_get(void);

@@ -9,7 +9,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     struct trace *trace = trace_parse(bytes, size, error, sizeof error);
     if (!trace)
         return 0;
-    json_t *report = report_build(&(struct traces){.items = &trace, .count = 1}, NULL);
+    json_t *report =
+        report_build(&(struct traces){.items = &trace, .count = 1},
+                     &(struct report_request){.peak = true, .profile = true, .timeline = true});
     json_t *history = history_build(trace, 1);
     report_print(sink, report, size & 1);
     suppressions_print(sink, report, false);

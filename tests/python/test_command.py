@@ -54,7 +54,7 @@ def test_wrong_calls(product, words, status, message):
     ("variable", "value", "allowed"),
     [
         ("FUNCTRACE", "1", "off, leaks, trace, check or full"),
-        ("FUNCTRACE_CHECKS", "-leaks", "leak and non-finite"),
+        ("FUNCTRACE_CHECKS", "-leaks", "growth and pinned-buffer"),
         ("FUNCTRACE_LOG", "arrays,all", "arrays, ops, shapes and stacks"),
         ("FUNCTRACE_HALT", "yes", "0 or 1"),
         ("FUNCTRACE_TRACE_LIMIT", "-1", "64K or more"),
