@@ -148,12 +148,9 @@ static bool is_more_than_loading(const struct study *study) {
 
 void analyse_growth(const struct analysis *analysis) {
     const struct trace *trace = analysis->trace;
-    struct study study = {trace,
-                          trace->header.step >= LEAST_STEPS,
-                          checked(calloc(trace->entry_count, sizeof *study.series)),
-                          NULL,
-                          0,
-                          0};
+    struct study study = {.trace = trace,
+                          .by_step = trace->header.step >= LEAST_STEPS,
+                          .series = checked(calloc(trace->entry_count, sizeof *study.series))};
     samples_visit(trace, note_sample, &study);
     bool can_tell =
         study.sample_count >= WINDOWS && (study.by_step || is_more_than_loading(&study));
