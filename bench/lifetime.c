@@ -50,13 +50,17 @@ static void lifetimes(long repeats) {
         frame_18(order[i % PATHS]);
 }
 
-int main(void) {
+/* With an argument, it makes that many and times nothing. */
+int main(int argc, char **argv) {
     unsigned seed = 1;
     for (unsigned i = 0; i < PATHS; i++) {
         unsigned other = (unsigned)rand_r(&seed) % (i + 1);
         order[i] = order[other];
         order[other] = i;
     }
-    printf("%f\n", time_each(lifetimes, 0.25));
+    if (argc > 1)
+        lifetimes(strtol(argv[1], NULL, 10));
+    else
+        printf("%f\n", time_each(lifetimes, 0.25));
     return 0;
 }

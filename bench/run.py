@@ -1,6 +1,7 @@
 """Runs the benchmarks beside their peers, and prints each figure with its target."""
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
@@ -153,12 +154,16 @@ def views(bench: Bench) -> None:
         show(f"{name}: full / off", f"{full:.2f} / {off:.2f} ns", full / off)
 
 
-def training(bench: Bench) -> None:
-    """One epoch of Fashion-MNIST: 784-256-128-10, batch 128, f32"""
+def fashion_data(bench: Bench) -> Path:
     data = bench.build / "fashion-mnist"
     if not data.exists():
         peer("convert", str(data))()
-    command = (bench.program("fashion"), bench.device, str(data))
+    return data
+
+
+def training(bench: Bench) -> None:
+    """One epoch of Fashion-MNIST: 784-256-128-10, batch 128, f32"""
+    command = (bench.program("fashion"), bench.device, str(fashion_data(bench)))
     cases = {level: measure(*command, level=level) for level in ("off", "check", "full")}
     result = bench.side_by_side(cases | {"PyTorch": peer("fashion", *command[1:])})
     for ours, other, most in (("off", "PyTorch", 1), ("check", "off", 1.1), ("full", "off", 1.5)):
@@ -181,15 +186,63 @@ def memory(bench: Bench) -> None:
     show("check: after 100 / 10 million lifetimes", figures, whole / tenth, 1.05)
 
 
+def timed(*command: str) -> Measurement:
+    """Seconds, and the peak resident bytes."""
+
+    def run() -> list[float]:
+        began = time.perf_counter()
+        done = subprocess.run(
+            ("time", "-f", "%M", *command), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        )
+        done.check_returncode()
+        return [time.perf_counter() - began, KIB * float(done.stderr.split()[-1])]
+
+    return run
+
+
+def reading(bench: Bench) -> None:
+    """Reading the creations and frees of `lifetime`; --profile and --peak decode every event"""
+    command = str(bench.build / "bin" / "functrace")
+    for events in (10**7, 10**8):
+        with tempfile.TemporaryDirectory() as folder:
+            count, ours = str(events // 2), f"{folder}/ours"
+            env = environment("trace", ours, FUNCTRACE_TRACE_LIMIT="8G")
+            subprocess.run((bench.program("lifetime"), count), env=env, check=True)
+            record = ("heaptrack", "-o", f"{folder}/peer", bench.program("lifetime-malloc"), count)
+            subprocess.run(record, capture_output=True, check=True)
+            cases = {
+                flags: timed(command, "report", ours, *flags.split())
+                for flags in ("", "--profile --peak")
+            }
+            theirs = timed("heaptrack_print", str(next(Path(folder).glob("peer*"))))
+            result = bench.side_by_side(cases | {"peer": theirs})
+        for flags in cases:
+            (seconds, resident), peer_seconds = result[flags], result["peer"][0]
+            figures = f"{seconds:.3f} / {peer_seconds:.3f} s"
+            show(f"{events:,}: report {flags}", figures, seconds / peer_seconds, 0.5)
+            show("    its memory in MiB", "", resident / MIB, 256)
+
+
+def trace_size(bench: Bench) -> None:
+    """The finished trace of the training run"""
+    command = str(bench.build / "bin" / "functrace")
+    with tempfile.TemporaryDirectory() as folder:
+        training = (bench.program("fashion"), bench.device, str(fashion_data(bench)))
+        subprocess.run(training, env=environment("trace", folder), capture_output=True, check=True)
+        size = next(Path(folder).iterdir()).stat().st_size
+        report = subprocess.check_output((command, "report", folder, "--profile", "--format=json"))
+    events = json.loads(report)["processes"][0]["events"]
+    show("bytes an event", f"{size:,} / {events:,}", size / events, 4)
+
+
 def bugs(bench: Bench) -> None:
     """Which planted bugs each tool reports"""
     planted.print_table(bench.build)
 
 
 def main() -> None:
-    groups = {
-        group.__name__: group for group in (lifetime, add, user_op, views, training, memory, bugs)
-    }
+    every = (lifetime, add, user_op, views, training, memory, reading, trace_size, bugs)
+    groups = {group.__name__: group for group in every}
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(groups)}; by default all")
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)

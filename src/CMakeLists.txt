@@ -8,7 +8,7 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 set(ENV{PKG_CONFIG_PATH}
     "$ENV{PKG_CONFIG_PATH}:/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-openmp/pkgconfig")
 pkg_check_modules(blas REQUIRED IMPORTED_TARGET openblas lapacke)
-pkg_check_modules(reader REQUIRED IMPORTED_TARGET libdw jansson)
+pkg_check_modules(reader REQUIRED IMPORTED_TARGET libdw jansson libzstd)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 
 # The build tree is laid out as an install is, so each part finds the others in the same way.

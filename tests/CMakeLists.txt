@@ -131,6 +131,6 @@ foreach(target npy trace options suppressions)
     target_link_libraries(fuzz-${target} PRIVATE fuzz-${target}-code)
     target_link_options(fuzz-${target} PRIVATE -fsanitize=fuzzer)
     add_check(fuzz-${target} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/run ${target}
-                                     $<TARGET_FILE:fuzz-${target}> $<TARGET_FILE:foreign_pool>)
+                                     $<TARGET_FILE:fuzz-${target}>)
   endif()
 endforeach()

@@ -2,8 +2,10 @@
  *
  *     answer match KIND STACK...   the journal number of the first rule that matches, or 0
  *     answer leaks                 how many leak findings no suppression hides
+ *     answer pack PATH             compresses the trace, which is that file
  *     answer postmortem            waits, and reports if the process ends without doing so */
 #include "command.h"
+#include "report/pack.h"
 #include "report/phrase.h"
 
 #include <errno.h>
@@ -58,6 +60,8 @@ int verb_answer(int argc, char **argv) {
     json_t *report = NULL;
     if (strcmp(question, "match") == 0 && argc > 2)
         printf("%zu\n", first_matching_rule(traces.items[0], argv + 2));
+    else if (strcmp(question, "pack") == 0 && argc > 2)
+        trace_pack(traces.items[0], argv[2]);
     else if (!is_postmortem || !(traces.items[0]->header.flags & (TRACE_EXITED | TRACE_CRASHED)))
         report = report_build(&traces, NULL);
     traces_close(&traces);

@@ -1,6 +1,7 @@
 /* Compares two moments by site. A site is known by its functions and files without their lines, so
  * that it is the same one after an edit. */
 #include "command.h"
+#include "filter_flags.h"
 #include "report/phrase.h"
 #include "report/samples.h"
 #include "report/terminal.h"
@@ -19,11 +20,13 @@ static struct {
     uint64_t moments[2];
     bool has_limit;
     uint64_t limit;
+    struct filter filter;
 } request = {.moments = {AT_PEAK, AT_PEAK}};
 
 static error_t parse(int key, char *value, struct argp_state *state) {
     if (key == ARGP_KEY_INIT) {
         state->child_inputs[0] = state->input;
+        state->child_inputs[1] = &request.filter;
     } else if (key == KEY_LIMIT) {
         if (!(request.has_limit = number_parse(value, true, &request.limit)))
             argp_error(state, "--max-growth takes bytes, with an optional K, M or G");
@@ -93,7 +96,8 @@ static void add_moment(const struct moment *moment, void *context) {
     const struct side *side = context;
     set_field(side->summary, "step", json_count(moment->sample->step));
     for (const struct counted_site *at = moment->sites->sites; at; at = at->hh.next) {
-        if (at->total.site.places & PLACE_PINNED)
+        if (at->total.site.places & PLACE_PINNED ||
+            !filter_admits_site(&request.filter, side->trace, &at->total.site))
             continue;
         json_t *frames = symbols_stack(side->symbols, side->trace, at->total.site.created, false);
         char *key = identity_of(frames);
@@ -120,7 +124,8 @@ static bool add_side(struct side *side, const char *path, uint64_t when) {
     for (size_t i = 0; i < traces.count; i++) {
         const struct trace *trace = side->trace = traces.items[i];
         struct search search = {trace->header.pid, when,
-                                when == AT_PEAK ? samples_find_peak(trace) : 0, when == AT_PEAK};
+                                when == AT_PEAK ? samples_find_peak(trace, &request.filter) : 0,
+                                when == AT_PEAK};
         if (when == AT_END || when < trace->header.step)
             samples_visit(trace, find_moment, &search);
         if (search.is_found)
@@ -202,7 +207,8 @@ int verb_diff(int argc, char **argv) {
                  "Exit with 23 if the second holds more than this beyond the first", 0},
                 {0}},
         .parser = parse,
-        .children = (const struct argp_child[]){{.argp = &abridged_output_argp}, {0}}};
+        .children = (const struct argp_child[]){
+            {.argp = &abridged_output_argp}, {.argp = &site_filter_argp}, {0}}};
     struct arguments arguments = {.wanted = 2};
     arguments_parse(
         argc, argv, "TRACE TRACE",

@@ -1,4 +1,5 @@
 #include "command.h"
+#include "filter_flags.h"
 
 #include <error.h>
 enum { KEY_SUPPRESSIONS = 0x100, KEY_PEAK, KEY_PROFILE, KEY_TIMELINE };
@@ -10,6 +11,7 @@ static error_t parse(int key, char *value, struct argp_state *state) {
     char reason[RULES_ERROR_SIZE];
     if (key == ARGP_KEY_INIT) {
         state->child_inputs[0] = output;
+        state->child_inputs[1] = &request.filter;
         output->other_format = "suppressions";
     } else if (key == KEY_PEAK || key == KEY_PROFILE || key == KEY_TIMELINE) {
         *(key == KEY_PEAK      ? &request.peak
@@ -34,7 +36,8 @@ int verb_report(int argc, char **argv) {
                  "Hide what FILE matches, as well as what the run hid", 0},
                 {0}},
         .parser = parse,
-        .children = (const struct argp_child[]){{.argp = &abridged_output_argp}, {0}}};
+        .children = (const struct argp_child[]){
+            {.argp = &abridged_output_argp}, {.argp = &filter_argp}, {0}}};
     struct arguments arguments = {.wanted = 1};
     arguments_parse(argc, argv, "TRACE",
                     "Report on a trace file, or on a folder of them. With --format suppressions, "

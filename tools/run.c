@@ -1,3 +1,4 @@
+#include "report/pack.h"
 #include "report/phrase.h"
 #include "workload.h"
 
@@ -81,13 +82,15 @@ static int report_on_run(const struct run *run, const struct workload *workload)
     int status = report_count(report, "severity", "error") ? EXIT_FINDINGS
                  : is_partial(&traces)                     ? EXIT_TOOL_FAILED
                                                            : 0;
-    traces_close(&traces);
     signal(SIGPIPE, SIG_IGN); /* as with 2>&1 | head, which must not cost the JSON or the status */
     report_print(stderr, report, run->everything);
     if (!run->json_path)
         json_decref(report);
     else if (output_write(&(struct output){.path = run->json_path, .json = true}, report, NULL))
         status = EXIT_TOOL_FAILED;
+    for (size_t i = 0; !workload->is_temporary && i < traces.count; i++)
+        trace_pack(traces.items[i], traces.items[i]->path);
+    traces_close(&traces);
     return status;
 }
 

@@ -79,7 +79,6 @@ bool inspect_take_operands(struct thread *thread, struct call *call, const ftr_h
     call->pure = op->pure;
     call->makes_infinities = op->makes_infinities;
     call->has_workers = op->has_workers;
-    call->device = op->device;
     call->parallel = op->parallel;
     call->reads_data = contents_are_checked() && (!is_on_device(call) || call->device.wait);
     call->has_inner_op = call->inner_non_finite = call->disturbed = false;

@@ -62,7 +62,7 @@ static void raise_against(struct finding *finding, const struct record *record,
     finding->site.other_op = other->op;
     finding->site.other_operand = operand->number;
     finding->other_thread = other_thread->id;
-    finding->knows = operand->written ? KNOWS_OTHER_WRITES : 0;
+    finding->knows |= operand->written ? KNOWS_OTHER_WRITES : 0;
     if (finding->site.cause != CAUSE_FREE &&
         (finding->element = first_shared_element(region_of(record), region_of(operand->record))) >=
             0)

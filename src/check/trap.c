@@ -133,7 +133,7 @@ static void note_element(struct trap *trap, const struct layout *layout, const c
     trap->element_size = (size_t)dtype_size((ftr_dtype)layout->dtype);
     trap->element = address - (size_t)(address - first - layout->low) % trap->element_size;
     trap->finding.element = element;
-    trap->finding.knows = KNOWS_ELEMENT | KNOWS_OLD;
+    trap->finding.knows |= KNOWS_ELEMENT | KNOWS_OLD;
     memcpy(&trap->finding.old_value, trap->element, trap->element_size);
 }
 
@@ -289,7 +289,7 @@ static void learn_new_value(struct trap *trap) {
         compared.knows & KNOWS_ELEMENT) {
         finding->changed = compared.changed;
         if (finding->new_value == finding->old_value) {
-            finding->knows = compared.knows;
+            finding->knows |= compared.knows;
             finding->element = compared.element;
             finding->old_value = compared.old_value;
             finding->new_value = compared.new_value;

@@ -105,7 +105,7 @@ static void note_changes(const char *before, const char *after, size_t bytes, si
     for (size_t at = 0; at < bytes; at += size) {
         if (memcmp(before + at, after + at, size) == 0 || finding->changed++)
             continue;
-        finding->knows = KNOWS_ELEMENT | KNOWS_OLD | KNOWS_NEW;
+        finding->knows |= KNOWS_ELEMENT | KNOWS_OLD | KNOWS_NEW;
         finding->element = start + (int64_t)(at / size);
         finding->old_value = finding->new_value = 0;
         memcpy(&finding->old_value, before + at, size);
@@ -128,7 +128,7 @@ bool witness_differs(const struct witness *witness, const struct elements *eleme
             differs = true;
         } else if (((const uint64_t *)witness)[start / reader.block_count] !=
                    XXH3_64bits(block, bytes)) {
-            finding->knows = KNOWS_BLOCK;
+            finding->knows |= KNOWS_BLOCK;
             finding->element = start;
             finding->last_element = start + (int64_t)bytes / reader.size - 1;
             differs = true;

@@ -64,6 +64,7 @@ ftr_status ftr_hook_op_begin(const ftr_hook_op *op) {
     call->keeps_no_pointers = op->keeps_no_pointers;
     call->status = FTR_OK;
     call->kinds = 0;
+    call->device = op->device;
     if ((options.inspect || peer_is_watching) && !inspect_take_operands(thread, call, op))
         return ftr_fail(FTR_OUT_OF_MEMORY, "no memory to watch an op's operands");
     thread->block->totals.ops_run++;
@@ -101,7 +102,7 @@ ftr_status ftr_hook_op_end(bool kernel_succeeded) {
     else
         traps_settle();
     if (options.events)
-        EVENT(thread, EVENT_OP_END, call->stack, call->op, call->bytes);
+        EVENT(thread, EVENT_OP_END, call->stack, call->op, call->bytes, is_on_device(call));
     show_in_flight(thread, innermost_call(thread));
     if (UNLIKELY(call->kinds || call->status != FTR_OK) && innermost_call(thread)) {
         call_note_status(innermost_call(thread), call->status);
@@ -131,6 +132,6 @@ void ftr_hook_op_overlaps(const ftr_hook_op *op, int written, int other) {
     finding.site.other_operand = operand_number(op, other);
     finding.element = first_shared_element(region_in_memory(a, a->owner != b->owner),
                                            region_in_memory(b, a->owner != b->owner));
-    finding.knows = other >= 0 && finding.element >= 0 ? KNOWS_ELEMENT : 0;
+    finding.knows |= other >= 0 && finding.element >= 0 ? KNOWS_ELEMENT : 0;
     finding_announce(thread, innermost_call(thread), &finding);
 }

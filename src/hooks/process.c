@@ -193,6 +193,8 @@ static bool report_at_exit(void) {
     else if (has_news && !options.run)
         notice("found %s; to see them, run: functrace report %s", failed ? "errors" : "warnings",
                file_path());
+    if (file_path() && !options.run)
+        command_run(STDERR_FILENO, (const char *[]){ANSWER_VERB, "pack", file_path(), NULL});
     return failed;
 }
 

@@ -162,6 +162,8 @@ static json_t *item_for(const struct analysis *analysis, const struct finding *f
     set_operand_fields(item, "other_operand", "other_role", site->other_operand);
     if (site->evidence == EVIDENCE_LOAD || site->evidence == EVIDENCE_STORE)
         set_field(item, "access", json_string(site->evidence == EVIDENCE_LOAD ? "load" : "store"));
+    if (finding->knows & KNOWS_ON_DEVICE)
+        set_field(item, "on_device", json_true());
     set_fields_of_kind(analysis, item, finding);
     if (finding->array)
         set_field(item, "array", json_count(finding->array));
@@ -188,7 +190,9 @@ json_t *finding_of_site(const struct analysis *analysis, enum finding_kind kind,
                              "count", json_count(total->count), "message", message, "array",
                              json_count(total->array), "bytes", json_count(total->bytes));
     set_field(item, "op", json_text(trace_entry(trace, total->site.op, ENTRY_NAME)));
-    set_type_fields(item, trace, total->layout, total->label);
+    set_type_fields(item, trace, total->layout, total->site.label);
+    if (total->site.places & PLACE_DEVICE)
+        set_field(item, "on_device", json_true());
     set_field(item, "scope", json_text(trace_entry(trace, total->site.scope, ENTRY_NAME)));
     set_field(item, "stacks",
               json_pack("{so}", "created",
@@ -199,6 +203,10 @@ json_t *finding_of_site(const struct analysis *analysis, enum finding_kind kind,
 void add_finding(const struct analysis *analysis, json_t *item, enum finding_kind kind) {
     static const char *const names[] = {"op", "other_op", "label"};
     json_t *list = analysis->suppressions, *found = NULL;
+    if (!filter_admits_finding(analysis->filter, item)) {
+        json_decref(item);
+        return;
+    }
     for (size_t i = 0; i < sizeof names / sizeof *names && !found; i++)
         found = suppression_naming(list, kind, text_at(item, names[i]));
     if (!found && !(found = suppression_in_stacks(list, kind, json_object_get(item, "stacks")))) {

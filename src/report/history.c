@@ -5,11 +5,16 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <uthash.h>
 
 enum { EVENTS_SHOWN_AT_EACH_END = 20 };
 
 struct search {
     uint64_t id;
+    struct view {
+        uint64_t id;
+        UT_hash_handle hh;
+    } *views; /* the live ones that come from it */
     struct found {
         struct event event;
         size_t arrival;
@@ -17,11 +22,29 @@ struct search {
     size_t count;
 };
 
+/* A view that another thread uses before its making is read is left out. */
+static bool is_of_the_family(struct search *search, const struct event *event) {
+    uint64_t id =
+        event->arguments[event->kind == EVENT_VIEW && event->arguments[0] != search->id ? 2 : 0];
+    struct view *view;
+    HASH_FIND(hh, search->views, &id, sizeof id, view);
+    if (view && event->kind == EVENT_FREE) {
+        HASH_DEL(search->views, view);
+        free(view);
+        return true;
+    }
+    bool is_member = view || id == search->id;
+    if (is_member && id != event->arguments[0]) {
+        view = checked(malloc(sizeof *view));
+        view->id = event->arguments[0];
+        HASH_ADD(hh, search->views, id, sizeof id, view);
+    }
+    return is_member;
+}
+
 static void collect(const struct event *event, void *context) {
     struct search *search = context;
-    if (!event_names_array(event->kind) ||
-        (event->arguments[0] != search->id &&
-         !(event->kind == EVENT_VIEW && event->arguments[2] == search->id)))
+    if (!event_names_array(event->kind) || !is_of_the_family(search, event))
         return;
     search->found = grow(search->found, search->count, sizeof *search->found);
     search->found[search->count] = (struct found){*event, search->count};
@@ -64,9 +87,15 @@ static void add_creation(struct search *search, const struct record *record) {
     collect(&event, search);
 }
 
-json_t *history_build(struct trace *trace, uint64_t id) {
+json_t *history_build(struct trace *trace, uint64_t id, const struct filter *filter) {
     struct search search = {.id = id};
     trace_visit_events(trace, collect, &search);
+    struct view *view = search.views;
+    HASH_CLEAR(hh, search.views);
+    for (struct view *next; view; view = next) {
+        next = view->hh.next;
+        free(view);
+    }
     struct record record;
     bool recorded = trace_record(trace, id_slot(id), &record) && record.entry.array.id == id;
     uint64_t layout = recorded ? record.entry.layout : 0, label = recorded ? record.label : 0;
@@ -76,7 +105,8 @@ json_t *history_build(struct trace *trace, uint64_t id) {
         bool is_birth = event->arguments[0] == id && event->kind <= EVENT_VIEW;
         whole |= is_birth;
         layout = is_birth ? event->arguments[1] : layout;
-        label = event->kind == EVENT_LABEL ? event->arguments[1] : label;
+        label =
+            event->kind == EVENT_LABEL && event->arguments[0] == id ? event->arguments[1] : label;
     }
     if (!whole && recorded)
         add_creation(&search, &record);
@@ -92,8 +122,10 @@ json_t *history_build(struct trace *trace, uint64_t id) {
     struct symbols *symbols = symbols_open();
     json_t *events = json_array(), *stacks = json_object();
     for (size_t i = 0; i < search.count; i++)
-        json_array_append_new(events, item_for(trace, symbols, stacks, &search.found[i].event));
+        if (filter_admits_event(filter, trace, &search.found[i].event))
+            json_array_append_new(events, item_for(trace, symbols, stacks, &search.found[i].event));
     set_field(history, "events", events);
+    set_field(history, "origin", lineage_build(trace, symbols, id));
     json_decref(stacks);
     symbols_close(symbols);
     free(search.found);
@@ -140,6 +172,11 @@ void history_print(FILE *out, const json_t *history, bool everything) {
                 terminal.yellow, terminal.plain);
     fputc('\n', out);
 
+    const json_t *origin = json_object_get(history, "origin");
+    if (json_object_get(origin, "inputs") || json_object_get(origin, "base")) {
+        lineage_print(&terminal, origin, 0);
+        fputc('\n', out);
+    }
     const json_t *events = json_object_get(history, "events");
     size_t index, count = json_array_size(events), shown = EVENTS_SHOWN_AT_EACH_END;
     json_t *event;

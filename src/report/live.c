@@ -104,7 +104,12 @@ static void count_record(const struct record *record, void *context) {
     struct roll *roll = context;
     roll->arrays += (record->state & STATE_LIVE) != 0;
     roll->bytes += own_bytes(record);
-    if (!is_reported(record))
+    struct record owner;
+    const struct trace *trace = roll->analysis->trace;
+    bool has_owner =
+        record->entry.flags & RECORD_VIEW && trace_record(trace, record->owner_slot, &owner);
+    if (!is_reported(record) ||
+        !filter_admits_record(roll->analysis->filter, trace, record, has_owner ? &owner : record))
         return;
     struct site *site = site_for(roll, record->created);
     if (roll->are_leaks && is_suppressed(roll, site, record))

@@ -101,7 +101,7 @@ static void describe_peak(const struct moment *moment, void *context) {
     HASH_SORT(((struct census *)moment->sites)->sites, compare_bytes);
     for (const struct counted_site *at = moment->sites->sites; at; at = at->hh.next) {
         const struct live_site *site = &at->total.site;
-        if (site->places & PLACE_PINNED)
+        if (site->places & PLACE_PINNED || !filter_admits_site(analysis->filter, trace, site))
             continue;
         if (json_object_size(sites) < MOST_SITES)
             add_to_group(sites,
@@ -129,6 +129,6 @@ static void describe_peak(const struct moment *moment, void *context) {
 }
 
 void analyse_peak(const struct analysis *analysis) {
-    samples_visit_one(analysis->trace, samples_find_peak(analysis->trace), describe_peak,
-                      (void *)analysis);
+    samples_visit_one(analysis->trace, samples_find_peak(analysis->trace, analysis->filter),
+                      describe_peak, (void *)analysis);
 }

@@ -19,15 +19,18 @@ struct nest {
 };
 
 struct profile {
+    const struct analysis *analysis;
     struct cost *costs; /* by the name's number */
     size_t cost_count;
     struct nest *nests;
+    uint64_t events;
 };
 
 /* An end whose beginning was dropped is left out. */
 static void note_event(const struct event *event, void *context) {
     struct profile *profile = context;
     uint64_t op = event->arguments[0];
+    profile->events++;
     if ((event->kind != EVENT_OP_BEGIN && event->kind != EVENT_OP_END) || op >= profile->cost_count)
         return;
     struct nest *nest;
@@ -45,17 +48,18 @@ static void note_event(const struct event *event, void *context) {
     const struct open_op *ended = &nest->ops[--nest->depth];
     uint64_t ticks = event->ticks - ended->began;
     struct cost *cost = &profile->costs[op];
-    *cost = (struct cost){cost->calls + 1, cost->ticks + ticks,
-                          cost->own_ticks + ticks - ended->inner_ticks,
-                          cost->bytes + event->arguments[1]};
+    if (filter_admits_event(profile->analysis->filter, profile->analysis->trace, event))
+        *cost = (struct cost){cost->calls + 1, cost->ticks + ticks,
+                              cost->own_ticks + ticks - ended->inner_ticks,
+                              cost->bytes + event->arguments[1]};
     if (nest->depth)
         nest->ops[nest->depth - 1].inner_ticks += ticks;
 }
 
 void analyse_profile(const struct analysis *analysis) {
     struct trace *trace = analysis->trace;
-    struct profile profile = {checked(calloc(trace->entry_count, sizeof(struct cost))),
-                              trace->entry_count, NULL};
+    struct profile profile = {analysis, checked(calloc(trace->entry_count, sizeof(struct cost))),
+                              trace->entry_count, NULL, 0};
     trace_visit_events(trace, note_event, &profile);
     json_t *list = json_array();
     for (size_t op = 0; op < profile.cost_count; op++) {
@@ -70,6 +74,7 @@ void analyse_profile(const struct analysis *analysis) {
                                                   trace_seconds(trace, start + cost->own_ticks),
                                                   "bytes", json_count(cost->bytes)));
     }
+    set_field(analysis->process, "events", json_count(profile.events));
     set_field(analysis->process, "profile", largest_first(list, "own_seconds"));
     struct nest *nest = profile.nests;
     HASH_CLEAR(hh, profile.nests);

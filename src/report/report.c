@@ -171,7 +171,7 @@ static void add_notes(json_t *notes, const struct trace *trace) {
 /* The objects are shared with `all`, so that counts add up across processes. */
 static json_t *suppressions_of(const struct trace *trace, const struct rules *more, json_t *all) {
     json_t *own = json_object();
-    for (size_t i = 0; i < trace->entry_count + (more ? more->count : 0); i++) {
+    for (size_t i = 0; i < trace->entry_count + more->count; i++) {
         const struct rule *rule = i < trace->entry_count ? trace_entry(trace, i, ENTRY_RULE)
                                                          : more->items[i - trace->entry_count];
         if (rule && rule->kind < KIND_END)
@@ -219,11 +219,11 @@ static void analyse(const struct analysis *analysis, const struct report_request
         analyse_growth(analysis);
     if (checks >> KIND_PINNED_BUFFER & 1)
         analyse_pinned_buffers(analysis);
-    if (request && request->peak)
+    if (request->peak)
         analyse_peak(analysis);
-    if (request && request->timeline)
+    if (request->timeline)
         analyse_timeline(analysis);
-    if (request && request->profile)
+    if (request->profile)
         analyse_profile(analysis);
 }
 
@@ -251,12 +251,15 @@ static void note_odd_ranks(json_t *notes, const json_t *processes) {
 json_t *report_build(const struct traces *traces, const struct report_request *request) {
     struct analysis analysis = {
         .symbols = symbols_open(), .findings = json_object(), .live = json_object()};
+    static const struct report_request usual;
+    request = request ? request : &usual;
+    analysis.filter = &request->filter;
     json_t *processes = json_array(), *notes = json_array(), *suppressions = json_object();
     for (size_t i = 0; i < traces->count; i++) {
         analysis.trace = traces->items[i];
         analysis.process = describe_process(analysis.trace);
         analysis.suppressions =
-            suppressions_of(analysis.trace, request ? &request->suppressions : NULL, suppressions);
+            suppressions_of(analysis.trace, &request->suppressions, suppressions);
         analyse(&analysis, request);
         json_decref(analysis.suppressions);
         add_notes(notes, analysis.trace);

@@ -1,6 +1,7 @@
 /* The report is built once, as the JSON that docs/report.md describes; text is drawn from that. */
 #pragma once
 
+#include "report/filter.h"
 #include "report/suppressions.h"
 #include "report/symbols.h"
 #include "report/traces.h"
@@ -9,6 +10,7 @@
 struct report_request {
     struct rules suppressions; /* beyond the traces' own */
     bool peak, profile, timeline;
+    struct filter filter;
 };
 
 /* `request` may be NULL. */
@@ -22,6 +24,7 @@ void report_print(FILE *out, const json_t *report, bool everything);
 struct analysis {
     struct trace *trace;
     struct symbols *symbols;
+    const struct filter *filter;
     json_t *process;
     json_t *findings, *live; /* objects, keyed by what makes two of them equal */
     json_t *suppressions;    /* those that apply to this trace */
@@ -51,6 +54,10 @@ void set_type_fields(json_t *object, const struct trace *trace, uint64_t layout,
 /* Adds `item`, which it takes over, or adds its count to the equal one. Returns the one kept. */
 json_t *merge_into(json_t *group, json_t *item, const struct trace *trace);
 
-/* Every event of one array and of the views made from it, or NULL if there are none. */
-json_t *history_build(struct trace *trace, uint64_t id);
+/* The events of one array and of its views, and the ops that made it; NULL if it is unknown. */
+json_t *history_build(struct trace *trace, uint64_t id, const struct filter *filter);
 void history_print(FILE *out, const json_t *history, bool everything);
+
+struct terminal;
+json_t *lineage_build(struct trace *trace, struct symbols *symbols, uint64_t id);
+void lineage_print(const struct terminal *terminal, const json_t *item, int depth);

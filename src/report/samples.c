@@ -96,24 +96,27 @@ void samples_visit_one(const struct trace *trace, size_t index,
 }
 
 struct highest {
+    const struct filter *filter;
     uint32_t pid;
     uint64_t bytes;
     size_t index;
-    bool is_known;
 };
 
 /* Of equals, the one that was taken as a peak knows the most. */
 static void note_height(const struct moment *moment, void *context) {
     struct highest *highest = context;
     const struct sample *sample = moment->sample;
-    if (sample->pid == highest->pid &&
-        (!highest->is_known || sample->bytes > highest->bytes ||
-         (sample->bytes == highest->bytes && sample->reason == SAMPLE_PEAK)))
-        *highest = (struct highest){sample->pid, sample->bytes, moment->index, true};
+    if (sample->pid != highest->pid || !filter_admits_step(highest->filter, sample->step))
+        return;
+    if (highest->index == SIZE_MAX || sample->bytes > highest->bytes ||
+        (sample->bytes == highest->bytes && sample->reason == SAMPLE_PEAK)) {
+        highest->bytes = sample->bytes;
+        highest->index = moment->index;
+    }
 }
 
-size_t samples_find_peak(const struct trace *trace) {
-    struct highest highest = {.pid = trace->header.pid};
+size_t samples_find_peak(const struct trace *trace, const struct filter *filter) {
+    struct highest highest = {filter, trace->header.pid, 0, SIZE_MAX};
     samples_visit(trace, note_height, &highest);
     return highest.index;
 }

@@ -1,7 +1,7 @@
 /* A trace's samples of the live set, in order, ending with one made from its records. */
 #pragma once
 
-#include "report/trace.h"
+#include "report/filter.h"
 #include "trace/census.h"
 
 /* `sites` holds every site's totals as of this sample, and `changes` those that are new in it. A
@@ -21,5 +21,6 @@ void samples_visit(const struct trace *trace,
 /* The same, for only the sample with this index. */
 void samples_visit_one(const struct trace *trace, size_t index,
                        void (*visit)(const struct moment *moment, void *context), void *context);
-/* The index of the process's own sample with the most bytes. */
-size_t samples_find_peak(const struct trace *trace);
+/* The index of the process's own sample with the most bytes, among the filter's steps; SIZE_MAX if
+ * there is none. */
+size_t samples_find_peak(const struct trace *trace, const struct filter *filter);

@@ -7,6 +7,7 @@ enum { STACKS_SHOWN = 12 };
 
 struct plot {
     const struct trace *trace;
+    const struct filter *filter;
     struct height {
         uint64_t now, most;
     } *heights; /* by stack */
@@ -17,12 +18,14 @@ struct plot {
 static void note_sample(const struct moment *moment, void *context) {
     struct plot *plot = context;
     const struct sample *sample = moment->sample;
-    bool is_own = sample->pid == plot->trace->header.pid;
+    bool is_shown =
+        sample->pid == plot->trace->header.pid && filter_admits_step(plot->filter, sample->step);
     for (int pass = 0; pass < 2; pass++) {
         for (const struct site_change *at = moment->changes;
              at && at < moment->changes + moment->change_count; at++) {
             if (at->now.site.places & PLACE_PINNED ||
-                at->now.site.created >= plot->trace->entry_count)
+                at->now.site.created >= plot->trace->entry_count ||
+                !filter_admits_site(plot->filter, plot->trace, &at->now.site))
                 continue;
             struct height *height = &plot->heights[at->now.site.created];
             if (!pass)
@@ -31,7 +34,7 @@ static void note_sample(const struct moment *moment, void *context) {
                 height->most = height->now;
         }
     }
-    if (!plot->samples || !is_own)
+    if (!plot->samples || !is_shown)
         return;
     json_t *by_site = json_array();
     for (int i = 0; i < STACKS_SHOWN && plot->shown[i]; i++)
@@ -48,6 +51,7 @@ static void note_sample(const struct moment *moment, void *context) {
 void analyse_timeline(const struct analysis *analysis) {
     const struct trace *trace = analysis->trace;
     struct plot plot = {.trace = trace,
+                        .filter = analysis->filter,
                         .heights = checked(calloc(trace->entry_count, sizeof(struct height)))};
     samples_visit(trace, note_sample, &plot);
     json_t *sites = json_array();

@@ -3,7 +3,8 @@
 #include "report/memory.h"
 
 #include <string.h>
-#include <xxhash.h>
+#include <sys/mman.h>
+#include <zstd.h>
 
 const void *trace_entry(const struct trace *trace, uint64_t number, enum entry_kind kind) {
     const struct entry *entry = number < trace->entry_count ? trace->entries[number] : NULL;
@@ -90,60 +91,121 @@ static void add_totals(struct thread_totals *sum, const struct thread_totals *pa
     sum->peak_bytes = part->peak_bytes > sum->peak_bytes ? part->peak_bytes : sum->peak_bytes;
 }
 
-static void add_block(struct trace *trace, size_t offset, size_t size, bool stored) {
-    struct event_block block;
-    if (size < sizeof block)
-        return;
-    memcpy(&block, trace->bytes + offset, sizeof block);
-    if (!stored)
-        add_totals(&trace->totals, &block.totals);
-    trace->blocks = grow(trace->blocks, trace->block_count, sizeof *trace->blocks);
-    trace->blocks[trace->block_count++] = (struct placed){offset, size, block.serial, stored};
+void trace_forget_pages(const struct trace *trace, const uint8_t *start, size_t size) {
+    enum { FAULT_AROUND = 64 << 10 }; /* what the kernel maps at one touch */
+    size_t from = (size_t)(start - trace->bytes) / FAULT_AROUND * FAULT_AROUND,
+           end = (size_t)(start - trace->bytes) + size;
+    from -= from ? FAULT_AROUND : 0;
+    if (trace->is_mapped && trace->size > 256 * FAULT_AROUND)
+        madvise((void *)(trace->bytes + from), end - from, MADV_DONTNEED);
+}
+
+size_t unpack(const uint8_t *body, size_t size, void *room, size_t room_size) {
+    size_t frame = ZSTD_findFrameCompressedSize(body, size);
+    size_t unpacked = ZSTD_isError(frame) ? frame : ZSTD_decompress(room, room_size, body, frame);
+    return ZSTD_isError(unpacked) ? 0 : unpacked;
 }
 
 static int compare_placed(const void *left, const void *right) {
     const struct placed *a = left, *b = right;
     return a->order != b->order ? (a->order > b->order) - (a->order < b->order)
-                                : a->stored - b->stored;
+                                : (int)a->form - (int)b->form;
 }
 
-static void read_extents(struct trace *trace) {
-    bool journal_whole = true;
+void trace_visit_extents(struct trace *trace,
+                         void (*visit)(const struct extent *extent, const uint8_t *body,
+                                       size_t size, void *context),
+                         void *context) {
     size_t at = TRACE_PAGE;
     while (trace->size - at >= sizeof(struct extent)) {
         struct extent extent;
         memcpy(&extent, trace->bytes + at, sizeof extent);
-        if (!extent.kind || extent.size < TRACE_PAGE || extent.size % TRACE_PAGE)
+        if (!extent.kind || extent.size < sizeof extent ||
+            extent.size % (extent.kind & EXTENT_PACKED ? 8 : TRACE_PAGE))
             break;
         size_t size = extent.size < trace->size - at ? extent.size : trace->size - at;
-        size_t offset = at + sizeof extent, room = size - sizeof extent;
-        trace->damaged |= size < extent.size || extent.kind > EXTENT_EVENTS;
-        if (extent.kind == EXTENT_JOURNAL && journal_whole) {
-            size_t used = extent.used;
-            journal_whole = read_journal(trace, trace->bytes + offset, used < room ? used : room) &&
-                            used <= room;
-        } else if (extent.kind == EXTENT_RECORDS) {
-            trace->segments = grow(trace->segments, trace->segment_count, sizeof *trace->segments);
-            trace->segments[trace->segment_count++] =
-                (struct placed){offset, room, extent.first_slot, false};
-        } else if (extent.kind == EXTENT_THREAD || extent.kind == EXTENT_EVENTS) {
-            add_block(trace, offset, room, extent.kind == EXTENT_EVENTS);
-        }
-        if (extent.kind == EXTENT_THREAD && (extent.in_flight.op || extent.in_flight.stack)) {
-            trace->in_flight =
-                grow(trace->in_flight, trace->in_flight_count, sizeof extent.in_flight);
-            trace->in_flight[trace->in_flight_count++] = extent.in_flight;
-        }
+        trace->damaged |= size < extent.size;
+        visit(&extent, trace->bytes + at + sizeof extent, size - sizeof extent, context);
+        trace_forget_pages(trace, trace->bytes + at, size);
         at += size;
     }
-    trace->damaged |= !journal_whole || at < trace->header.size;
+    trace->damaged |= at < trace->header.size;
+}
+
+static void add_placed(struct placed **list, size_t *count, struct placed placed) {
+    *list = grow(*list, *count, sizeof placed);
+    (*list)[(*count)++] = placed;
+}
+
+static void add_block(struct trace *trace, const struct extent *extent, const uint8_t *body,
+                      size_t size) {
+    struct event_block block;
+    if (size < sizeof block)
+        return;
+    memcpy(&block, body, sizeof block);
+    if (extent->kind != EXTENT_EVENTS)
+        add_totals(&trace->totals, &block.totals);
+    if (!(extent->kind & EXTENT_PACKED))
+        add_placed(&trace->blocks, &trace->block_count,
+                   (struct placed){body, size, block.serial,
+                                   extent->kind == EXTENT_EVENTS ? BLOCK_STORED : BLOCK_FILLING});
+    if (extent->kind != EXTENT_EVENTS && (extent->in_flight.op || extent->in_flight.stack)) {
+        trace->in_flight = grow(trace->in_flight, trace->in_flight_count, sizeof extent->in_flight);
+        trace->in_flight[trace->in_flight_count++] = extent->in_flight;
+    }
+}
+
+struct reading {
+    struct trace *trace;
+    bool journal_is_broken;
+};
+
+/* Packed events wait until they are asked for. */
+static void read_extent(const struct extent *extent, const uint8_t *body, size_t size,
+                        void *context) {
+    struct reading *reading = context;
+    struct trace *trace = reading->trace;
+    unsigned kind = extent->kind & ~EXTENT_PACKED;
+    void *unpacked = NULL;
+    if (extent->kind == (EXTENT_EVENTS | EXTENT_PACKED)) {
+        add_placed(&trace->blocks, &trace->block_count,
+                   (struct placed){body, size, trace->block_count, BLOCK_PACKED});
+        return;
+    }
+    if (extent->kind & EXTENT_PACKED) {
+        size_t room = extent->used < MAX_UNPACKED_BYTES ? extent->used : MAX_UNPACKED_BYTES;
+        size = unpack(body, size, unpacked = checked(malloc(room + 1)), room);
+        body = unpacked;
+        trace->damaged |= size != extent->used;
+    }
+    if (kind == EXTENT_JOURNAL && !reading->journal_is_broken)
+        reading->journal_is_broken =
+            !read_journal(trace, body, extent->used < size ? extent->used : size) ||
+            extent->used > size;
+    else if (kind == EXTENT_RECORDS)
+        add_placed(&trace->segments, &trace->segment_count,
+                   (struct placed){body, size, extent->first_slot, BLOCK_FILLING});
+    else if (kind == EXTENT_THREAD || kind == EXTENT_EVENTS)
+        add_block(trace, extent, body, size);
+    trace->damaged |= reading->journal_is_broken || !kind || kind > EXTENT_EVENTS;
+    if (kind != EXTENT_RECORDS || !size) {
+        free(unpacked);
+    } else if (unpacked) {
+        trace->unpacked = grow(trace->unpacked, trace->unpacked_count, sizeof unpacked);
+        trace->unpacked[trace->unpacked_count++] = unpacked;
+    }
+}
+
+static void read_extents(struct trace *trace) {
+    trace_visit_extents(trace, read_extent, &(struct reading){trace, false});
     if (trace->segments)
         qsort(trace->segments, trace->segment_count, sizeof *trace->segments, compare_placed);
     if (trace->blocks)
         qsort(trace->blocks, trace->block_count, sizeof *trace->blocks, compare_placed);
 }
 
-struct trace *trace_parse(const uint8_t *bytes, size_t size, char *error, size_t error_size) {
+struct trace *trace_parse(const uint8_t *bytes, size_t size, bool is_mapped, char *error,
+                          size_t error_size) {
     struct trace_header header;
     if (size < sizeof header.magic || memcmp(bytes, TRACE_MAGIC, sizeof header.magic) != 0) {
         snprintf(error, error_size, "this is not a functrace trace");
@@ -166,6 +228,7 @@ struct trace *trace_parse(const uint8_t *bytes, size_t size, char *error, size_t
     memcpy(&trace->header, &header, sizeof header);
     trace->bytes = bytes;
     trace->size = size;
+    trace->is_mapped = is_mapped;
     trace->glossary = (struct glossary){find_entry, trace};
     add_entry(trace, NULL);
     read_extents(trace);
@@ -175,6 +238,9 @@ struct trace *trace_parse(const uint8_t *bytes, size_t size, char *error, size_t
 void trace_free(struct trace *trace) {
     for (size_t i = 0; i < trace->entry_count; i++)
         free(trace->entries[i]);
+    for (size_t i = 0; i < trace->unpacked_count; i++)
+        free(trace->unpacked[i]);
+    free(trace->unpacked);
     free(trace->entries);
     free(trace->segments);
     free(trace->blocks);
@@ -183,11 +249,10 @@ void trace_free(struct trace *trace) {
     free(trace);
 }
 
-static bool read_record(const struct trace *trace, const struct placed *segment, size_t index,
-                        struct record *record) {
+static bool read_record(const struct placed *segment, size_t index, struct record *record) {
     if (index >= SEGMENT_RECORDS || (index + 1) * sizeof *record > segment->size)
         return false;
-    memcpy(record, trace->bytes + segment->offset + index * sizeof *record, sizeof *record);
+    memcpy(record, segment->bytes + index * sizeof *record, sizeof *record);
     return true;
 }
 
@@ -197,78 +262,16 @@ bool trace_record(const struct trace *trace, uint64_t slot, struct record *recor
         trace->segments
             ? bsearch(&key, trace->segments, trace->segment_count, sizeof key, compare_placed)
             : NULL;
-    return segment && read_record(trace, segment, slot % SEGMENT_RECORDS, record);
+    return segment && read_record(segment, slot % SEGMENT_RECORDS, record);
 }
 
 void trace_visit_records(const struct trace *trace,
                          void (*visit)(const struct record *record, void *context), void *context) {
     struct record record;
     for (size_t i = 0; i < trace->segment_count; i++)
-        for (size_t index = 0; read_record(trace, &trace->segments[i], index, &record); index++)
+        for (size_t index = 0; read_record(&trace->segments[i], index, &record); index++)
             if ((uint32_t)record.state)
                 visit(&record, context);
-}
-
-static bool take_number(const uint8_t **at, const uint8_t *end, uint64_t *number) {
-    *number = 0;
-    for (int shift = 0; *at < end && shift < 64; shift += 7) {
-        uint8_t byte = *(*at)++;
-        *number |= (uint64_t)(byte & 0x7F) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
-}
-
-static bool decode_block(const struct event_block *block,
-                         void (*visit)(const struct event *event, void *context), void *context) {
-    struct event event = {.ticks = block->ticks};
-    for (const uint8_t *at = block->bytes, *end = at + block->used; at < end;) {
-        int count = *at >> EVENT_KIND_BITS;
-        event.kind = *at++ % (1U << EVENT_KIND_BITS);
-        uint64_t elapsed, stack;
-        if (event.kind >= EVENT_END || !take_number(&at, end, &elapsed) ||
-            !take_number(&at, end, &stack))
-            return false;
-        memset(event.arguments, 0, sizeof event.arguments);
-        for (int i = 0; i < count; i++)
-            if (!take_number(&at, end, &event.arguments[i]))
-                return false;
-        event.ticks += elapsed;
-        event.stack = (uint32_t)stack;
-        if (event.kind != EVENT_CONTEXT) {
-            visit(&event, context);
-            continue;
-        }
-        event.thread = (uint32_t)event.arguments[0];
-        event.step = (uint32_t)event.arguments[1];
-        event.scope = (uint32_t)event.arguments[2];
-    }
-    return true;
-}
-
-void trace_visit_events(struct trace *trace,
-                        void (*visit)(const struct event *event, void *context), void *context) {
-    struct event_block *block = checked(malloc(sizeof *block + BLOCK_CAPACITY));
-    for (size_t i = 0; i < trace->block_count; i++) {
-        const struct placed *placed = &trace->blocks[i];
-        /* A kill just after a block was stored leaves it in both places. */
-        if (i > 0 && placed->order == placed[-1].order)
-            continue;
-        const uint8_t *source = trace->bytes + placed->offset;
-        memcpy(block, source, sizeof *block);
-        size_t used = block->used;
-        bool whole = used <= BLOCK_CAPACITY && used <= placed->size - sizeof *block;
-        if (whole)
-            memcpy(block->bytes, source + sizeof *block, used);
-        /* A running process may have begun another block in this place meanwhile. */
-        if (memcmp(source + offsetof(struct event_block, serial), &placed->order, 8) != 0)
-            continue;
-        whole = whole && (!placed->stored || XXH3_64bits(block->bytes, used) == block->checksum) &&
-                decode_block(block, visit, context);
-        trace->damaged |= !whole && !trace->running;
-    }
-    free(block);
 }
 
 double trace_seconds(const struct trace *trace, uint64_t ticks) {

@@ -28,7 +28,7 @@ static struct trace *map_trace(int fd, const char *path) {
         return NULL;
     }
     char reason[256];
-    struct trace *trace = trace_parse(bytes, size, reason, sizeof reason);
+    struct trace *trace = trace_parse(bytes, size, true, reason, sizeof reason);
     if (!trace) {
         error(0, 0, "%s: %s", path, reason);
         munmap(bytes, size);

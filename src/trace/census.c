@@ -52,12 +52,12 @@ static struct site_total total_of(const struct record *owner) {
     uint32_t flags = owner->entry.flags;
     uint32_t places =
         (flags & RECORD_ON_DEVICE ? PLACE_DEVICE : 0) | (owner->entry.host ? PLACE_HOST : 0);
-    return (struct site_total){.site = {owner->created, owner->op, owner->scope, places, 0},
-                               .layout = owner->entry.layout,
-                               .label = owner->label,
-                               .count = 1,
-                               .array = owner->entry.array.id,
-                               .bytes = owner->entry.bytes};
+    return (struct site_total){
+        .site = {owner->created, owner->op, owner->scope, owner->label, places, 0},
+        .layout = owner->entry.layout,
+        .count = 1,
+        .array = owner->entry.array.id,
+        .bytes = owner->entry.bytes};
 }
 
 static void add_view(struct census *census, const struct record *view, const struct record *owner,
@@ -68,8 +68,10 @@ static void add_view(struct census *census, const struct record *view, const str
         if (!(buffer = malloc(sizeof *buffer)))
             return;
         *buffer = (struct pinned_buffer){.owner = owner->entry.array.id, .total = total_of(owner)};
-        buffer->total.site = (struct live_site){
-            .created = owner->created, .view = view->created, .places = PLACE_PINNED};
+        buffer->total.site = (struct live_site){.created = owner->created,
+                                                .label = owner->label,
+                                                .view = view->created,
+                                                .places = PLACE_PINNED | buffer->total.site.places};
         HASH_ADD(hh, census->pinned, owner, sizeof buffer->owner, buffer);
         if (!buffer->hh.tbl) {
             free(buffer);

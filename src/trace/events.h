@@ -11,13 +11,6 @@ void events_prepare(struct thread *thread);
 void log_event(const struct thread *thread, enum event_kind kind, uint32_t stack,
                const uint64_t *arguments);
 
-static inline uint8_t *put_number(uint8_t *at, uint64_t number) {
-    for (; number >= 0x80; number >>= 7)
-        *at++ = (uint8_t)(number | 0x80);
-    *at = (uint8_t)number;
-    return at + 1;
-}
-
 ALWAYS_INLINE void event_append(struct thread *thread, uint64_t ticks, enum event_kind kind,
                                 uint32_t stack, int count, const uint64_t *arguments) {
     struct event_block *block = thread->block;

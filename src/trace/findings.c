@@ -37,6 +37,7 @@ void finding_begin(struct finding *finding, enum finding_kind kind, const struct
     finding->array = record->entry.array.id;
     finding->layout = record->entry.layout;
     finding->label = record->label;
+    finding->knows = record_flags(owner_of(record)) & RECORD_ON_DEVICE ? KNOWS_ON_DEVICE : 0;
     finding->site.created = record->created;
     if (kind == KIND_USE_AFTER_FREE || kind == KIND_DOUBLE_FREE)
         finding->site.freed = record->freed;

@@ -53,7 +53,8 @@ enum {
     TRACE_WRITE_FAILED = 1 << 2, /* the file could not grow, so part of the run is missing */
     TRACE_TABLES_FULL = 1 << 3,  /* later stacks, names and layouts are unknown */
     TRACE_CRASHED = 1 << 4,      /* the process is ending by a signal, and reports for itself */
-    TRACE_NO_ARENA = 1 << 5      /* some buffers could not get guarded memory */
+    TRACE_NO_ARENA = 1 << 5,     /* some buffers could not get guarded memory */
+    TRACE_PACKED = 1 << 6
 };
 
 struct trace_header {
@@ -79,6 +80,9 @@ struct trace_header {
 /* ---- Extents: the rest of the file, each a whole number of pages ---------------------------*/
 
 enum extent_kind { EXTENT_RECORDS = 1, EXTENT_JOURNAL, EXTENT_THREAD, EXTENT_EVENTS };
+
+/* Added to a kind: a Zstandard frame of `used` bytes follows, and the size is a multiple of 8. */
+enum { EXTENT_PACKED = 0x100, MAX_UNPACKED_BYTES = 1 << 20 };
 
 struct extent {
     uint32_t kind;
@@ -183,7 +187,8 @@ enum {
     KNOWS_ADDRESS = 128,     /* crash */
     KNOWS_ELSEWHERE = 256,   /* crash: the op is another thread's */
     KNOWS_HANDLER = 512,     /* crash: the program's own handler has it, and may yet recover */
-    KNOWS_STACK = 1024       /* crash: the address is beside the stack pointer */
+    KNOWS_STACK = 1024,      /* crash: the address is beside the stack pointer */
+    KNOWS_ON_DEVICE = 2048   /* the array has a copy on one */
 };
 
 /* An operand is an input's index, an output's index plus OPERAND_OUTPUT, or this. */
@@ -249,14 +254,14 @@ enum { PLACE_HOST = 1, PLACE_DEVICE = 2, PLACE_PINNED = 4 };
 
 /* With PLACE_PINNED it counts, a second time, buffers that only small views keep alive. */
 struct live_site {
-    uint32_t created, op, scope, places;
+    uint32_t created, op, scope, label, places;
     uint32_t view; /* pinned: where such a view was made */
 };
 
 /* An ENTRY_TOTALS lists those that have changed, for the sample that follows. */
 struct site_total {
     struct live_site site;
-    uint32_t layout, label, count; /* the layout, label and array are one buffer's */
+    uint32_t layout, count; /* the layout and the array are one buffer's */
     uint64_t array, bytes, viewed;
 };
 
@@ -294,7 +299,7 @@ enum event_kind {
     EVENT_OUTPUT,   /* array, op, index */
     EVENT_MUTATION, /* array, op */
     EVENT_OP_BEGIN, /* op */
-    EVENT_OP_END,   /* op, its operands' bytes */
+    EVENT_OP_END,   /* op, its operands' bytes, whether it ran on a device */
     EVENT_STEP,     /* the step that ended */
     EVENT_END
 };
@@ -305,6 +310,17 @@ enum { EVENT_KIND_BITS = 5, MAX_EVENT_ARGUMENTS = 7, MAX_EVENT_BYTES = 1 + 10 * 
 
 static inline bool event_names_array(unsigned kind) {
     return kind >= EVENT_CREATE && kind <= EVENT_MUTATION;
+}
+
+static inline uint8_t *put_number(uint8_t *at, uint64_t number) {
+    for (; number >= 0x80; number >>= 7)
+        *at++ = (uint8_t)(number | 0x80);
+    *at = (uint8_t)number;
+    return at + 1;
+}
+
+static inline bool argument_is_array(unsigned kind, int index) {
+    return index == 0 ? event_names_array(kind) : index == 2 && kind == EVENT_VIEW;
 }
 
 /* Only the thread that owns these writes them. */

@@ -128,6 +128,8 @@ static void long_life(void) {
     lose(x); /* the view holds the buffer for now */
     ftr_array_free(view);
     printf("%llu\n", (unsigned long long)x.id);
+    if (getenv("WAIT") && fflush(stdout) == 0)
+        getchar();
 }
 
 static const void *address_seen;

@@ -135,6 +135,13 @@ static void peak(void) {
     }
 }
 
+static void lineage(void) {
+    ftr_array x = ftr_array_label(kilobytes(1), "x"), y = ftr_abs(x); /* @first_op */
+    ftr_array z = ftr_add(ftr_array_slice(y, 0, 0, 1, 1), x);         /* @second_op */
+    ftr_op_run("abs", &x, 1, &y, 1, NULL);                            /* too late to matter to z */
+    printf("%llu\n", (unsigned long long)z.id);
+}
+
 static ftr_status wait_for_the_end(const ftr_call *call) {
     ftr_array_free(ftr_abs(call->in->array));
     puts("waiting");
@@ -180,10 +187,18 @@ static void forking(void) {
 }
 
 int main(int argc, char **argv) {
-    const struct scenario scenarios[] = {
-        SCENARIO(steady_growth),    SCENARIO(slow_growth), SCENARIO(warm_up),
-        SCENARIO(bounded_cache),    SCENARIO(sawtooth),    SCENARIO(pinned),
-        SCENARIO(views_in_passing), SCENARIO(peak),        SCENARIO(stuck_in_an_op),
-        SCENARIO(for_ever),         SCENARIO(forking),     {0}};
+    const struct scenario scenarios[] = {SCENARIO(steady_growth),
+                                         SCENARIO(slow_growth),
+                                         SCENARIO(warm_up),
+                                         SCENARIO(bounded_cache),
+                                         SCENARIO(sawtooth),
+                                         SCENARIO(pinned),
+                                         SCENARIO(views_in_passing),
+                                         SCENARIO(peak),
+                                         SCENARIO(stuck_in_an_op),
+                                         SCENARIO(for_ever),
+                                         SCENARIO(forking),
+                                         SCENARIO(lineage),
+                                         {0}};
     return play_on_device(scenarios, argc, argv);
 }

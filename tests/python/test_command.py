@@ -170,10 +170,11 @@ def test_history(product):
     events = history["events"]
     assert [event["event"] for event in events] == [
         *("create", "write", "label", "view", "upload", "input", "input", "output"),
-        *("download", "read", "free", "release"),
+        *("download", "read", "free", "free", "release"),
     ]
-    assert [event["step"] for event in events] == [0] * 4 + [1] * 8
-    assert [event.get("scope") for event in events] == ["life"] * 10 + [None] * 2
+    assert [event["step"] for event in events] == [0] * 4 + [1] * 9
+    assert [event.get("scope") for event in events] == ["life"] * 10 + [None] * 3
+    assert events[-2]["array"] != events[-3]["array"] == history["array"]
     assert {event["thread"] for event in events} == {history["pid"]}
     times = [event["seconds"] for event in events]
     assert times == sorted(times) and 0 < times[0] < times[-1] < 60

@@ -146,6 +146,56 @@ def test_the_profile(product):
     assert all(0 < row["own_seconds"] == row["seconds"] < 5 for row in profile)
 
 
+@pytest.mark.parametrize(
+    ("flags", "sizes", "calls"),
+    [
+        (("--op", "^abs$"), [400], {"abs": 8}),
+        (("--scope", "forward"), [400], {"abs": 8}),
+        (("--label", "w*s"), [100], {"abs": 8, "max": 1}),
+        (("--device", "host"), [400, 300, 100], {"abs": 8, "max": 1}),
+        (("--device", "device"), [], {}),
+        (("--step", "1-2", "--op", "abs"), [100], {"abs": 2}),
+        (("--step", "3-"), [400, 300, 100], {"abs": 5}),
+    ],
+)
+def test_filters_on_the_peak_and_the_profile(product, flags, sizes, calls):
+    run(product, "peak", "correct", flags=("-o", "t"))
+    (process,) = product.json("report", "t", "--peak", "--profile", *flags)["processes"]
+    assert [site["bytes"] // KIB for site in process.get("peak", {}).get("sites", [])] == sizes
+    assert {row["op"]: row["calls"] for row in process.get("profile", [])} == calls
+
+
+def test_filters_on_findings_history_and_diff(product):
+    product.run("lifetimes", "long_life", "faulty", flags=("-o", "t"))
+    for flag, yes, no in (
+        ("--label", "subject", "other"),
+        ("--scope", "life", "death"),
+        ("--step", "0", "1-"),
+        ("--device", "device", "host"),
+    ):
+        assert [len(product.json("report", "t", flag, v)["findings"]) for v in (yes, no)] == [1, 0]
+    events = product.json("history", "t", 1, "--op", "add")["events"]
+    assert [event["event"] for event in events] == ["input", "input", "output"]
+    assert len(product.json("history", "t", 1, "--step", 0)["events"]) == 4
+    for flag, value in (("--step", "3-1"), ("--step", "x"), ("--device", "gpu0")):
+        result = product("report", "t", flag, value)
+        assert result.status == 2 and f'"{value}"' in result.err
+    for twin in ("correct", "faulty"):
+        run(product, "peak", twin, flags=("-o", twin))
+    changes = [product.json("diff", "correct", "faulty", "--op", op)["change"] for op in "bx"]
+    assert changes == [100 * KIB, 0]
+
+
+def test_the_ops_that_made_an_array(product):
+    array = run(product, "lineage", "correct", flags=("-o", "t")).out.strip()
+    origin = product.json("history", "t", array)["origin"]
+    view, x = origin["inputs"]
+    assert (origin["op"], marks(origin["stack"])[0], x["label"]) == ("add", "second_op", "x")
+    assert (view["base"]["op"], marks(view["base"]["stack"])[0]) == ("abs", "first_op")
+    assert view["base"]["inputs"] == [x] and "op" not in x
+    assert "a view made in lineage" in product("history", "t", array).out
+
+
 def test_diff_of_two_runs(product):
     for twin in ("correct", "faulty"):
         run(product, "peak", twin, flags=("-o", twin))
