@@ -8,6 +8,7 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 set(ENV{PKG_CONFIG_PATH}
     "$ENV{PKG_CONFIG_PATH}:/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-openmp/pkgconfig")
 pkg_check_modules(blas REQUIRED IMPORTED_TARGET openblas lapacke)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(reader REQUIRED IMPORTED_TARGET libdw jansson libzstd)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 
@@ -63,7 +64,7 @@ add_library(functrace::functrace ALIAS functrace)
 set_target_properties(functrace PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 target_compile_definitions(functrace PRIVATE CUDA_MODULE="functrace/cuda.so")
 target_link_libraries(functrace PUBLIC functrace-hooks
-                      PRIVATE OpenMP::OpenMP_C PkgConfig::blas mvec m)
+                      PRIVATE OpenMP::OpenMP_C PkgConfig::blas PkgConfig::jansson mvec m)
 
 set(kernel_optimisation -O3)
 if(FUNCTRACE_SANITIZE)

@@ -113,7 +113,7 @@ if(NOT FUNCTRACE_SANITIZE)
   endforeach()
   add_check(ops-cuda COMMAND ${pytest} ${suite}_ops.py --device=cuda)
   add_check(devices-cuda ENV FUNCTRACE=full COMMAND devices cuda)
-  foreach(name crashes look_alikes bisect other_tools random_programs surroundings install)
+  foreach(name crashes replay look_alikes bisect other_tools random_programs surroundings install)
     add_check(${name} COMMAND ${pytest} ${suite}_${name}.py)
   endforeach()
 endif()
@@ -123,7 +123,7 @@ endif()
 
 # ---- Fuzzers, for each parser.
 
-foreach(target npy trace options suppressions)
+foreach(target npy trace options suppressions reproducer)
   add_library(fuzz-${target}-code OBJECT fuzz/${target}.c)
   target_link_libraries(fuzz-${target}-code PUBLIC functrace functrace-report)
   if(FUNCTRACE_SANITIZE MATCHES fuzzer-no-link)

@@ -12,6 +12,7 @@ int verb_report(int argc, char **argv);
 int verb_history(int argc, char **argv);
 int verb_diff(int argc, char **argv);
 int verb_bisect(int argc, char **argv);
+int verb_replay(int argc, char **argv);
 int verb_answer(int argc, char **argv);
 int verb_ops(int argc, char **argv);
 int verb_options(int argc, char **argv);

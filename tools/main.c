@@ -15,6 +15,7 @@ static const struct verb {
     {"history", "Show one array's life", verb_history},
     {"diff", "Compare the live arrays of two runs or two steps", verb_diff},
     {"bisect", "Find the free that comes too early", verb_bisect},
+    {"replay", "Run a saved op call again", verb_replay},
     {"ops", "List the built-in ops", verb_ops},
     {"options", "List the environment variables", verb_options},
 };

@@ -10,7 +10,12 @@
 /* ---- Starting ------------------------------------------------------------------------------*/
 
 typedef struct {
-    bool recording; /* false at level off: the op, access and transfer hooks may be skipped */
+    bool recording;     /* false at level off: the op, access and transfer hooks may be skipped */
+    bool wants_details; /* ops should come with ftr_hook_details, for one of the reasons below */
+    bool logs_attributes;
+    /* Unless it is 0, only this call of this op is saved, and the client says when it comes. */
+    uint64_t chosen_call;
+    const char *chosen_op;
 } ftr_hook_settings;
 
 /* Fixes the options and returns what follows from them. Any hook starts the tracer as well. */
@@ -125,6 +130,35 @@ FTR_API void ftr_hook_current(ftr_hook_entry *entry, ftr_hook_copies copies, uin
  * so would get to them too late, calls this first. */
 FTR_API ftr_status ftr_hook_expect(ftr_hook_entry *entry, bool writing, uint32_t op);
 
+/* ---- Reproducers ---------------------------------------------------------------------------
+ * Before an op, the client copies its call into files in memory. The tracer writes them to a new
+ * folder if the op raises a finding or crashes. */
+
+typedef struct {
+    char name[24];
+    char *bytes;
+    size_t size;
+} ftr_hook_file;
+
+/* The client's, until its op ends. Any part may be left zero. */
+typedef struct {
+    char *attributes; /* in words, for the log */
+    int file_count;
+    ftr_hook_file *files;
+    const char *failure; /* why the files could not be made, to be told if they are wanted */
+    bool saved;          /* the tracer's */
+} ftr_hook_details;
+
+/* Whether a finding in the next op would be saved. */
+FTR_API bool ftr_hook_wants_reproducer(void);
+/* Writes the files now, for the op with that name. A failure is told on standard error. */
+FTR_API void ftr_hook_save_reproducer(ftr_hook_details *details, uint32_t op);
+/* NULL if it has none. */
+FTR_API const char *ftr_hook_label(const ftr_hook_entry *entry);
+/* False if all of the buffer is written. Else sets bit i if element `first` + i is unwritten. */
+FTR_API bool ftr_hook_unwritten(const ftr_hook_entry *owner, int64_t first, int64_t count,
+                                uint8_t *bits);
+
 /* ---- Ops -----------------------------------------------------------------------------------*/
 
 #define FTR_HOOK_MAX_NESTING 64
@@ -165,6 +199,7 @@ typedef struct {
      * the threads that the kernel would use for `bytes` of output. */
     void (*parallel)(int64_t count, int64_t grain, int64_t bytes, ftr_hook_work *work,
                      const void *context);
+    ftr_hook_details *details; /* may be NULL */
 } ftr_hook_op;
 
 /* Give the kernel the addresses that this leaves in `operands`. If it returns FTR_OK, call

@@ -137,6 +137,22 @@ ftr_status device_write_back(ftr_hook_entry *entry, const struct backend *backen
     return status;
 }
 
+bool residency_peek(const ftr_hook_entry *owner, void *to, int64_t start, size_t bytes) {
+    pthread_mutex_lock(&device_lock); /* another thread may be putting part of it on a device */
+    const struct residency *residency = state_of(owner)->residency;
+    unsigned current = residency ? residency->current : HOST_BIT;
+    ftr_status status = FTR_OK;
+    if (current & HOST_BIT && owner->host) {
+        memcpy(to, owner->host + start, bytes);
+    } else if (current > HOST_BIT && bytes) {
+        ftr_device device = (ftr_device)__builtin_ctz(current);
+        status =
+            device_backend(device)->download(to, (char *)residency->special[device] + start, bytes);
+    }
+    pthread_mutex_unlock(&device_lock);
+    return status == FTR_OK;
+}
+
 void residency_release(ftr_hook_entry *owner) {
     struct residency *residency = state_of(owner)->residency;
     pthread_mutex_lock(&device_lock);

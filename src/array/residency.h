@@ -27,4 +27,7 @@ ftr_status device_acquire(ftr_hook_entry *entry, const struct backend *backend, 
                           uint32_t op, void **first, bool *write_back);
 ftr_status device_write_back(ftr_hook_entry *entry, const struct backend *backend, bool written);
 
+/* Copies current bytes of a buffer, wherever they are, and leaves its copies as they were. */
+bool residency_peek(const ftr_hook_entry *owner, void *to, int64_t start, size_t bytes);
+
 void residency_release(ftr_hook_entry *owner);

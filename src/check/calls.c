@@ -2,6 +2,7 @@
 
 #include "trace/findings.h"
 #include "trace/reporter.h"
+#include "trace/reproducers.h"
 
 #include <errno.h>
 
@@ -25,6 +26,8 @@ void finding_begin_in(struct finding *finding, enum finding_kind kind, const str
 
 ftr_status finding_conclude(struct thread *thread, struct call *call,
                             const struct finding *finding) {
+    if (call && call->op == finding->site.op)
+        reproducers_note(call->details, finding);
     reporter_after_finding(finding);
     if (call)
         call->kinds |= 1U << finding->site.kind;

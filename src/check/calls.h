@@ -60,6 +60,7 @@ struct call {
     ftr_status status;     /* of the first finding during the call */
     unsigned kinds;        /* a bit for each kind raised during it, suppressed or not */
     ftr_hook_device device;
+    ftr_hook_details *details;
     __typeof__(((ftr_hook_op *)0)->parallel) parallel;
 
     /* Under trap_lock while the call is listed. */

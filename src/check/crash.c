@@ -6,6 +6,7 @@
 #include "trace/findings.h"
 #include "trace/options.h"
 #include "trace/reporter.h"
+#include "trace/reproducers.h"
 #include "trace/stack.h"
 
 #include <string.h>
@@ -131,6 +132,11 @@ static void record_and_report(void *argument) {
             open_traps++;
         reporter_leave_watcher();
     }
+    /* Last, and for another thread's op only if all is lost, since that op may end meanwhile. */
+    const struct call *call =
+        fault->is_certain ? op_in_flight(stored) : innermost_call(this_thread);
+    if (call)
+        reproducers_note(call->details, stored);
 
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (is_watched)

@@ -14,6 +14,7 @@
 #include "trace/journal.h"
 #include "trace/options.h"
 #include "trace/reporter.h"
+#include "trace/reproducers.h"
 #include "trace/stack.h"
 
 #include <stdlib.h>
@@ -238,6 +239,8 @@ static bool record_store(struct thread *thread, const char *fault,
             trap->stored = mutation_raise(thread, &trap->finding, owner, trap->input);
         else
             finding_raise(&trap->finding);
+        if (trap->call && !trap->ambiguous)
+            reproducers_note(trap->call->details, &trap->finding);
         reporter_after_finding(&trap->finding);
     }
     return open_pages(trap, alias);

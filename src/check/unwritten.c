@@ -139,6 +139,16 @@ bool unwritten_at(const struct record *record, int64_t offset) {
     return blank;
 }
 
+void unwritten_list(const struct record *owner, int64_t first, int64_t count, uint8_t *bits) {
+    pthread_mutex_lock(&unwritten_lock);
+    const struct shadow *shadow = shadow_of(owner);
+    int64_t end = has_history(owner, HISTORY_UNWRITTEN) ? count : 0;
+    for (int64_t i = 0; i < end; i++)
+        if (!shadow || !(shadow->written[(first + i) / 64] >> (first + i) % 64 & 1))
+            bits[i / 8] |= (uint8_t)(1 << i % 8);
+    pthread_mutex_unlock(&unwritten_lock);
+}
+
 void unwritten_report(struct thread *thread, struct call *call, const struct operand *input,
                       struct tally elements) {
     if (!elements.count)

@@ -7,6 +7,7 @@
 #include "hooks/process.h"
 #include "trace/events.h"
 #include "trace/findings.h"
+#include "trace/reproducers.h"
 #include "trace/stack.h"
 
 static uint64_t bytes_of_operands(const ftr_hook_op *op) {
@@ -37,6 +38,8 @@ static void record_operands(struct thread *thread, const ftr_hook_op *op, uint32
     for (int i = 0; i < op->outputs; i++)
         EVENT_AT(thread, ticks, EVENT_OUTPUT, stack, op->operands[op->inputs + i].entry->array.id,
                  op->name, (uint64_t)i);
+    if (UNLIKELY(op->details) && op->details->attributes)
+        log_attributes(thread, op->name, op->details->attributes);
 }
 
 /* Only the checks read another thread's calls in earnest, so without them no fence is needed. */
@@ -65,6 +68,7 @@ ftr_status ftr_hook_op_begin(const ftr_hook_op *op) {
     call->status = FTR_OK;
     call->kinds = 0;
     call->device = op->device;
+    call->details = op->details;
     if ((options.inspect || peer_is_watching) && !inspect_take_operands(thread, call, op))
         return ftr_fail(FTR_OUT_OF_MEMORY, "no memory to watch an op's operands");
     thread->block->totals.ops_run++;
@@ -133,5 +137,7 @@ void ftr_hook_op_overlaps(const ftr_hook_op *op, int written, int other) {
     finding.element = first_shared_element(region_in_memory(a, a->owner != b->owner),
                                            region_in_memory(b, a->owner != b->owner));
     finding.knows |= other >= 0 && finding.element >= 0 ? KNOWS_ELEMENT : 0;
-    finding_announce(thread, innermost_call(thread), &finding);
+    finding_raise(&finding);
+    reproducers_note(op->details, &finding);
+    finding_conclude(thread, innermost_call(thread), &finding);
 }

@@ -52,13 +52,15 @@ static bool locate(const struct execution *run, int i, int j, ftr_operand *a, ft
     return true;
 }
 
-static ftr_status refuse_overlap(const struct execution *run, int slot, int other,
-                                 bool may_be_same) {
+static ftr_status refuse_overlap(struct execution *run, int slot, int other, bool may_be_same) {
+    if (settings.wants_details)
+        details_gather(run, false);
     ftr_hook_op op = {.name = run->name,
                       .stack = run->stack,
                       .inputs = run->call.in_count,
                       .outputs = run->call.out_count,
-                      .operands = run->held};
+                      .operands = run->held,
+                      .details = run->details};
     ftr_hook_op_overlaps(&op, slot, other);
     if (other < 0)
         return ftr_fail(FTR_OVERLAP, "%s %d holds some element twice, as a broadcast view does",
@@ -68,7 +70,7 @@ static ftr_status refuse_overlap(const struct execution *run, int slot, int othe
                     may_be_same ? " without being the very same view" : "");
 }
 
-static ftr_status check_written(const struct execution *run, int slot) {
+static ftr_status check_written(struct execution *run, int slot) {
     const ftr_operand *written = &run->operands[slot];
     if (run->held[slot].entry->owner->flags & FTR_HOOK_CONSTANT)
         return ftr_fail(FTR_READ_ONLY, "%s %d is a constant, and cannot be written",
@@ -89,7 +91,7 @@ static ftr_status check_written(const struct execution *run, int slot) {
     return FTR_OK;
 }
 
-ftr_status contract_check_layouts(const struct execution *run) {
+ftr_status contract_check_layouts(struct execution *run) {
     for (int slot = 0; slot < run->count; slot++) {
         if (run->call.op->dense_only && !run->operands[slot].dense)
             return ftr_fail(FTR_BAD_SHAPE, "%s %d must be row-major with no gaps", role(run, slot),

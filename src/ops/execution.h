@@ -23,7 +23,9 @@ struct execution {
     uint32_t name, stack; /* the tracer's numbers, or 0 */
     bool writes_given;    /* some slot is SLOT_WRITTEN */
     bool in_kernel;
-    void *spilled; /* the operands' room, if it is from malloc */
+    bool has_allocated; /* one of the next two may need freeing */
+    void *spilled;      /* the operands' room, if it is from malloc */
+    ftr_hook_details *details;
 
     /* The inputs, then the outputs. */
     int count;
@@ -41,7 +43,12 @@ static inline struct execution *execution_of(const ftr_call *call) {
 
 /* The parts of an op's contract that the executor enforces. */
 ftr_status contract_refuse_dtype(const struct execution *run, int input, int first);
-ftr_status contract_check_layouts(const struct execution *run);
+ftr_status contract_check_layouts(struct execution *run);
+
+/* For when settings.wants_details is set: once the outputs are shaped, and before any data moves.
+ */
+void details_gather(struct execution *run, bool will_run);
+void details_free(ftr_hook_details *details);
 
 /* Output `index` gets the shape and dtype of input `like`. */
 ftr_status call_output_like(const ftr_call *call, int index, int like);

@@ -121,6 +121,7 @@ static ftr_status begin_watching(struct execution *run) {
         .has_workers = op->has_workers,
         .device = {run->backend->download, run->backend->wait},
         .parallel = run->op->built_in ? parallel_for : NULL,
+        .details = run->details,
     }));
     for (int i = 0; i < run->call.in_count; i++)
         run->operands[i].data = run->held[i].data;
@@ -200,6 +201,8 @@ ALWAYS_INLINE ftr_status perform(struct execution *run, const ftr_array *in, con
         TRY(contract_check_layouts(run));
     if (may_wait_for_an_op())
         *found = expect_operands(run);
+    if (UNLIKELY(settings.wants_details))
+        details_gather(run, true);
     if (UNLIKELY(kernel))
         return run_on_device(run, kernel, found);
     TRY(place_on_host(run));
@@ -221,8 +224,10 @@ ALWAYS_INLINE void let_go(struct execution *run, ftr_array *out, bool succeeded)
         if (flags & SLOT_PINNED)
             ftr_hook_unpin(entry);
     }
-    if (UNLIKELY(run->spilled))
+    if (UNLIKELY(run->has_allocated)) {
         free(run->spilled);
+        details_free(run->details);
+    }
 }
 
 void execution_abandon(struct execution *run) {
@@ -273,6 +278,8 @@ ftr_status op_execute(struct op *op, const ftr_array *in, int in_count, ftr_arra
         !(spilled = malloc(count * (sizeof *operands + sizeof *held + sizeof *slots))))
         return ftr_fail(FTR_OUT_OF_MEMORY, "%s: no memory for its operands", op->descriptor.name);
     run.spilled = spilled;
+    run.details = NULL;
+    run.has_allocated = spilled;
     run.operands = spilled ? spilled : operands;
     run.held = spilled ? (ftr_hook_operand *)(run.operands + count) : held;
     run.slots = spilled ? (uint8_t *)(run.held + count) : slots;

@@ -10,6 +10,7 @@ void events_begin_block(struct thread *thread);
 void events_prepare(struct thread *thread);
 void log_event(const struct thread *thread, enum event_kind kind, uint32_t stack,
                const uint64_t *arguments);
+void log_attributes(const struct thread *thread, uint32_t op, const char *attributes);
 
 ALWAYS_INLINE void event_append(struct thread *thread, uint64_t ticks, enum event_kind kind,
                                 uint32_t stack, int count, const uint64_t *arguments) {

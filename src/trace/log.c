@@ -14,18 +14,36 @@ static unsigned log_bit(enum event_kind kind) {
     return event_names_array(kind) ? LOG_ARRAYS : 0;
 }
 
-void log_event(const struct thread *thread, enum event_kind kind, uint32_t stack,
-               const uint64_t *arguments) {
-    struct notice line;
-    FILE *out = options.log & log_bit(kind) ? notice_begin(&line) : NULL;
-    if (!out)
-        return;
+static void print_context(FILE *out, const struct thread *thread) {
     fprintf(out, "functrace: [thread %u, step %u", thread->id, thread->context_step);
     if (thread->scope) {
         fputs(", ", out);
         describe_text(out, journal_find(thread->scope));
     }
     fputs("] ", out);
+}
+
+void log_attributes(const struct thread *thread, uint32_t op, const char *attributes) {
+    struct notice line;
+    FILE *out = notice_begin(&line);
+    if (!out)
+        return;
+    print_context(out, thread);
+    fputs("attributes", out);
+    describe_name(out, &journal_glossary, " of op ", op);
+    fputs(": ", out);
+    describe_text(out, attributes);
+    fputc('\n', out);
+    notice_end(&line, STDERR_FILENO);
+}
+
+void log_event(const struct thread *thread, enum event_kind kind, uint32_t stack,
+               const uint64_t *arguments) {
+    struct notice line;
+    FILE *out = options.log & log_bit(kind) ? notice_begin(&line) : NULL;
+    if (!out)
+        return;
+    print_context(out, thread);
     describe_event(out, &journal_glossary, kind, arguments);
     struct record record;
     bool operand = log_bit(kind) == LOG_SHAPES;

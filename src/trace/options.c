@@ -120,6 +120,17 @@ static bool parse_folder(const char *value, void *field) {
     return true;
 }
 
+/* The number follows the last colon, since a name may have colons too. */
+static bool parse_call(const char *value, void *field) {
+    const char *colon = strrchr(value, ':');
+    size_t length = colon ? (size_t)(colon - value) : 0;
+    if ((*value && (!length || length > FTR_MAX_NAME || !colon[1])) ||
+        !parse_ordinal(colon ? colon + 1 : "", field))
+        return false;
+    snprintf(options.chosen_op, sizeof options.chosen_op, "%.*s", (int)length, value);
+    return true;
+}
+
 #define KIND_LIST                                                                                  \
     "crash, input-mutated, out-of-bounds, use-after-free, double-free, race, stale-copy, "         \
     "overlap, uninitialized-read, unwritten-output, memory-limit, leak, non-finite, "              \
@@ -160,6 +171,14 @@ static const struct row {
       "Prints these to standard error as they happen."},
      parse_log,
      &options.log},
+    {{"reproducers", "FUNCTRACE_REPRODUCERS", "a folder", "",
+      "Saves there each op call that raises a finding, once for each site, to be replayed."},
+     parse_folder,
+     options.reproducers},
+    {{"reproduce-call", "FUNCTRACE_REPRODUCE_CALL", "OP:N, with N a number from 1", "",
+      "Saves just that call of that op instead, by default in the current folder."},
+     parse_call,
+     &options.settings.chosen_call},
     {{"halt", "FUNCTRACE_HALT", "0 or 1", "0",
       "Reports and aborts at the first error, for a debugger or a core file."},
      parse_switch,
@@ -289,5 +308,12 @@ void options_freeze(void) {
     options.inspect = options.guard || check_is_on(KIND_RACE) ||
                       check_is_on(KIND_UNINITIALIZED_READ) || check_is_on(KIND_UNWRITTEN_OUTPUT) ||
                       check_is_on(KIND_NON_FINITE);
-    options.settings.recording = options.level > LEVEL_OFF || options.checks || options.free_stacks;
+    if (options.settings.chosen_call && !*options.reproducers)
+        parse_folder(".", options.reproducers);
+    options.settings.chosen_op = options.chosen_op;
+    options.settings.logs_attributes = options.log & LOG_SHAPES;
+    options.settings.recording = options.level > LEVEL_OFF || options.checks ||
+                                 options.free_stacks || options.settings.chosen_call;
+    options.settings.wants_details =
+        options.settings.logs_attributes || (options.settings.recording && *options.reproducers);
 }

@@ -30,7 +30,7 @@ struct options {
     bool inspect; /* some check looks at the operands of ops */
 
     struct rules suppressions, delete_sites;
-    char output[PATH_MAX];
+    char output[PATH_MAX], reproducers[PATH_MAX], chosen_op[FTR_MAX_NAME + 1];
 };
 
 extern struct options options;
