@@ -9,7 +9,7 @@ set(ENV{PKG_CONFIG_PATH}
     "$ENV{PKG_CONFIG_PATH}:/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-openmp/pkgconfig")
 pkg_check_modules(blas REQUIRED IMPORTED_TARGET openblas lapacke)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(reader REQUIRED IMPORTED_TARGET libdw jansson libzstd)
+pkg_check_modules(reader REQUIRED IMPORTED_TARGET libdw jansson libzstd sqlite3)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)
 
 # The build tree is laid out as an install is, so each part finds the others in the same way.

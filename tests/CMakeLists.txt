@@ -90,7 +90,7 @@ if(FUNCTRACE_SANITIZE MATCHES address)
   list(APPEND in_python LD_PRELOAD=${asan} ASAN_OPTIONS=detect_leaks=0)
 endif()
 
-foreach(name mutation command trace_file memory_use)
+foreach(name mutation command trace_file memory_use export)
   add_check(${name} COMMAND ${pytest} ${suite}_${name}.py)
 endforeach()
 # These programs are faulty on purpose, and functrace is to see that before AddressSanitizer does.

@@ -11,6 +11,7 @@ int verb_run(int argc, char **argv);
 int verb_report(int argc, char **argv);
 int verb_history(int argc, char **argv);
 int verb_diff(int argc, char **argv);
+int verb_export(int argc, char **argv);
 int verb_bisect(int argc, char **argv);
 int verb_replay(int argc, char **argv);
 int verb_answer(int argc, char **argv);

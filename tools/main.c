@@ -14,6 +14,7 @@ static const struct verb {
     {"report", "Report on a kept trace", verb_report},
     {"history", "Show one array's life", verb_history},
     {"diff", "Compare the live arrays of two runs or two steps", verb_diff},
+    {"export", "Write a trace for Perfetto, a flame graph, SQLite or code scanning", verb_export},
     {"bisect", "Find the free that comes too early", verb_bisect},
     {"replay", "Run a saved op call again", verb_replay},
     {"ops", "List the built-in ops", verb_ops},

@@ -3,7 +3,7 @@
 #include "report/trace.h"
 
 #include <string.h>
-#include <time.h>
+
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -85,30 +85,37 @@ static bool visit_block(const struct placed *placed, struct event_block *block,
                   context);
 }
 
-/* On a terminal, once the work has gone on for half a second. `done` equal to `all` clears it. */
-static void show_progress(clock_t began, size_t done, size_t all, int *shown) {
+void progress_show(struct progress *progress, size_t done, size_t all) {
     int percent = (int)(100 * done / all);
-    if (percent == *shown || (*shown < 0 && (done == all || clock() - began < CLOCKS_PER_SEC / 2 ||
-                                             !isatty(STDERR_FILENO))))
+    progress->began = progress->began ? progress->began : clock();
+    if (progress->is_shown ? percent == progress->percent
+                           : done == all || clock() - progress->began < CLOCKS_PER_SEC / 2 ||
+                                 !isatty(STDERR_FILENO))
         return;
-    *shown = percent;
+    progress->is_shown = true;
+    progress->percent = percent;
     dprintf(STDERR_FILENO, done == all ? "\r\33[K" : "\rfunctrace: reading events, %d%%", percent);
+}
+
+void trace_visit_block(struct trace *trace, size_t index,
+                       void (*visit)(const struct event *event, void *context), void *context) {
+    const struct placed *placed = &trace->blocks[index];
+    if (index > 0 && placed->order == placed[-1].order)
+        return; /* a kill just after a block was stored leaves it in both places */
+    if (!trace->block_room)
+        trace->block_room = checked(malloc(MAX_UNPACKED_BYTES));
+    bool whole = placed->form == BLOCK_PACKED
+                     ? visit_packed(placed, trace->block_room, visit, context)
+                     : visit_block(placed, trace->block_room, visit, context);
+    trace->damaged |= !whole && !trace->running;
+    trace_forget_pages(trace, placed->bytes, placed->size);
 }
 
 void trace_visit_events(struct trace *trace,
                         void (*visit)(const struct event *event, void *context), void *context) {
-    void *room = checked(malloc(MAX_UNPACKED_BYTES));
-    clock_t began = clock();
-    int shown = -1;
+    struct progress progress = {0};
     for (size_t i = 0; i < trace->block_count; i++) {
-        const struct placed *placed = &trace->blocks[i];
-        /* A kill just after a block was stored leaves it in both places. */
-        bool whole = (i > 0 && placed->order == placed[-1].order) ||
-                     (placed->form == BLOCK_PACKED ? visit_packed(placed, room, visit, context)
-                                                   : visit_block(placed, room, visit, context));
-        trace->damaged |= !whole && !trace->running;
-        trace_forget_pages(trace, placed->bytes, placed->size);
-        show_progress(began, i + 1, trace->block_count, &shown);
+        trace_visit_block(trace, i, visit, context);
+        progress_show(&progress, i + 1, trace->block_count);
     }
-    free(room);
 }

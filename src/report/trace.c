@@ -241,6 +241,7 @@ void trace_free(struct trace *trace) {
     for (size_t i = 0; i < trace->unpacked_count; i++)
         free(trace->unpacked[i]);
     free(trace->unpacked);
+    free(trace->block_room);
     free(trace->entries);
     free(trace->segments);
     free(trace->blocks);

@@ -4,6 +4,8 @@
 
 #include "trace/describe.h"
 
+#include <time.h>
+
 struct trace {
     char *path;
     const uint8_t *bytes;
@@ -27,6 +29,7 @@ struct trace {
     void **unpacked;      /* the segments that are not in the file as they are */
     size_t unpacked_count;
     size_t segment_count, block_count;
+    void *block_room; /* so a visitor of events must not begin another visit */
 
     struct in_flight *in_flight; /* for each thread that is in an op */
     size_t in_flight_count;
@@ -72,6 +75,18 @@ void trace_visit_records(const struct trace *trace,
 /* Each thread's events come in order, a block at a time. */
 void trace_visit_events(struct trace *trace,
                         void (*visit)(const struct event *event, void *context), void *context);
+/* The same for `blocks[index]` alone. */
+void trace_visit_block(struct trace *trace, size_t index,
+                       void (*visit)(const struct event *event, void *context), void *context);
+/* Shown on a terminal, once the work has gone on for half a second. `done` equal to `all` clears
+ * it. It begins zeroed. */
+struct progress {
+    clock_t began;
+    bool is_shown;
+    int percent;
+};
+void progress_show(struct progress *progress, size_t done, size_t all);
+
 static inline bool trace_is_running(const struct trace *trace) {
     return trace->running && !(trace->header.flags & TRACE_CRASHED);
 }
