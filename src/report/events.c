@@ -12,6 +12,10 @@ struct cursor {
 };
 
 ALWAYS_INLINE bool take_number(struct cursor *cursor, uint64_t *number) {
+    if (!UNLIKELY(cursor->at == cursor->end || *cursor->at >= 0x80)) {
+        *number = *cursor->at++;
+        return true;
+    }
     uint64_t value = 0;
     for (int shift = 0; cursor->at < cursor->end && shift < 64; shift += 7) {
         uint8_t byte = *cursor->at++;
