@@ -104,3 +104,6 @@ add_library(functrace-report STATIC ${sources} trace/describe.c trace/describe_f
             trace/rules.c trace/census.c)
 target_include_directories(functrace-report PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(functrace-report PUBLIC PkgConfig::reader PkgConfig::xxhash -l:libstdc++.so.6 m)
+file(GLOB page CONFIGURE_DEPENDS report/page/*)
+set_source_files_properties(report/html_page.c PROPERTIES OBJECT_DEPENDS "${page}"
+                            COMPILE_DEFINITIONS PAGE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/report/page")

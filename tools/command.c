@@ -11,9 +11,10 @@ static error_t parse_output(int key, char *value, struct argp_state *state) {
     case 'f':
         output->json = strcasecmp(value, "json") == 0;
         output->is_other = output->other_format && strcasecmp(value, output->other_format) == 0;
-        if (!output->json && !output->is_other && strcasecmp(value, "text") != 0)
-            argp_error(state, "the format \"%s\" is not text or json%s%s", value,
-                       output->other_format ? ", nor " : "",
+        output->html = output->has_html && strcasecmp(value, "html") == 0;
+        if (!output->json && !output->is_other && !output->html && strcasecmp(value, "text") != 0)
+            argp_error(state, "the format \"%s\" is not text or json%s%s%s", value,
+                       output->has_html ? ", nor html" : "", output->other_format ? ", nor " : "",
                        output->other_format ? output->other_format : "");
         return 0;
     case 'o':

@@ -24,6 +24,7 @@ struct output {
     bool json, everything;
     const char *other_format; /* one more that the verb has, or NULL */
     bool is_other;
+    bool has_html, html;
 };
 
 /* Parses --format and -o, and --all for the second; the input of both is a struct output. */

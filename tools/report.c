@@ -1,5 +1,6 @@
 #include "command.h"
 #include "filter_flags.h"
+#include "report/html.h"
 
 #include <error.h>
 enum { KEY_SUPPRESSIONS = 0x100, KEY_PEAK, KEY_PROFILE, KEY_TIMELINE };
@@ -13,6 +14,7 @@ static error_t parse(int key, char *value, struct argp_state *state) {
         state->child_inputs[0] = output;
         state->child_inputs[1] = &request.filter;
         output->other_format = "suppressions";
+        output->has_html = true;
     } else if (key == KEY_PEAK || key == KEY_PROFILE || key == KEY_TIMELINE) {
         *(key == KEY_PEAK      ? &request.peak
           : key == KEY_PROFILE ? &request.profile
@@ -40,18 +42,27 @@ int verb_report(int argc, char **argv) {
             {.argp = &abridged_output_argp}, {.argp = &filter_argp}, {0}}};
     struct arguments arguments = {.wanted = 1};
     arguments_parse(argc, argv, "TRACE",
-                    "Report on a trace file, or on a folder of them. With --format suppressions, "
-                    "write a file that would hide each finding.\v"
+                    "Report on a trace file, or on a folder of them. With --format html, write a "
+                    "web page that works offline; with --format suppressions, a file that would "
+                    "hide each finding.\v"
                     "Example:\n"
                     "  FUNCTRACE=check FUNCTRACE_OUTPUT=traces ./train\n"
                     "  functrace report traces\n"
+                    "  functrace report traces --format html -o report.html\n"
                     "  functrace report traces --format suppressions -o known.supp",
                     &parser, &arguments);
+    const struct filter *filter = &request.filter;
+    if (arguments.output.html &&
+        (filter->has_steps || filter->scope || filter->op || filter->label || filter->place))
+        error(EXIT_WRONG_CALL, 0, "the format html takes no filters; the page has its own search");
     struct traces traces;
     if (!open_some_traces(&traces, arguments.words[0]))
         return EXIT_WRONG_CALL;
-    json_t *report = report_build(&traces, &request);
+    json_t *report = arguments.output.html ? html_build(&traces, &request.suppressions)
+                                           : report_build(&traces, &request);
     traces_close(&traces);
     return output_write(&arguments.output, report,
-                        arguments.output.is_other ? suppressions_print : report_print);
+                        arguments.output.html       ? html_print
+                        : arguments.output.is_other ? suppressions_print
+                                                    : report_print);
 }

@@ -1,5 +1,5 @@
-/* Any bytes are refused, or give a report and a history. */
-#include "report/report.h"
+/* Any bytes are refused, or give a report, a page and a history. */
+#include "report/html.h"
 
 #include <zstd.h>
 
@@ -19,6 +19,9 @@ static void read_trace(const uint8_t *bytes, size_t size) {
     suppressions_print(sink, report, false);
     if (history)
         history_print(sink, history, size & 1);
+    json_t *page = html_build(&(struct traces){.items = &trace, .count = 1}, &(struct rules){0});
+    html_print(sink, page, false);
+    json_decref(page);
     json_decref(report);
     json_decref(history);
     trace_free(trace);
