@@ -64,6 +64,7 @@ struct side {
     struct symbols *symbols;
     const struct trace *trace;
     json_t *sites, *summary;
+    bool is_partial;
 };
 
 static char *identity_of(const json_t *frames) {
@@ -92,6 +93,27 @@ static json_t *no_arrays(void) {
     return json_pack("{si si}", "arrays", 0, "bytes", 0);
 }
 
+/* One site may join several lines. */
+static void add_to_line(json_t *site, json_t *frames, json_int_t change) {
+    char *key = checked(json_dumps(frames, JSON_COMPACT));
+    json_t *lines = json_object_get(site, "lines");
+    change += json_integer_value(json_array_get(json_object_get(lines, key), 1));
+    json_object_set_new_nocheck(lines, key, json_pack("[OI]", frames, change));
+    free(key);
+}
+
+/* Names the line that moved furthest in the direction that the site did. */
+static void choose_line(json_t *site, bool has_grown) {
+    json_t *line, *best = NULL;
+    const char *key;
+    json_object_foreach (json_object_get(site, "lines"), key, line)
+        if (!best || has_grown == (json_integer_value(json_array_get(line, 1)) >
+                                   json_integer_value(json_array_get(best, 1))))
+            best = line;
+    json_object_set(site, "created", json_array_get(best, 0));
+    json_object_del(site, "lines");
+}
+
 static void add_moment(const struct moment *moment, void *context) {
     const struct side *side = context;
     set_field(side->summary, "step", json_count(moment->sample->step));
@@ -103,11 +125,11 @@ static void add_moment(const struct moment *moment, void *context) {
         char *key = identity_of(frames);
         json_t *site = json_object_get(side->sites, key);
         if (!site)
-            json_object_set_new_nocheck(
-                side->sites, key,
-                site = json_pack("{so so}", "before", no_arrays(), "after", no_arrays()));
-        if (at->total.bytes >= count_at(json_object_get(site, side->name), "bytes"))
-            json_object_set(site, "created", frames);
+            json_object_set_new_nocheck(side->sites, key,
+                                        site = json_pack("{so so s{}}", "before", no_arrays(),
+                                                         "after", no_arrays(), "lines"));
+        json_int_t bytes = (json_int_t)(at->total.bytes % (1ULL << 56));
+        add_to_line(site, frames, strcmp(side->name, "after") == 0 ? bytes : -bytes);
         add_up(json_object_get(site, side->name), at->total.count, at->total.bytes);
         add_up(side->summary, at->total.count, at->total.bytes);
         json_decref(frames);
@@ -131,9 +153,12 @@ static bool add_side(struct side *side, const char *path, uint64_t when) {
         if (search.is_found)
             samples_visit_one(trace, search.index, add_moment, side);
         has_moment |= search.is_found;
-        if (trace->damaged || trace->header.flags & TRACE_WRITE_FAILED)
+        if (trace->damaged || trace->header.flags & TRACE_WRITE_FAILED) {
             error(0, 0, "%s is damaged or incomplete, so sites may be missing", trace->path);
+            side->is_partial = true;
+        }
     }
+    side->is_partial |= traces.unreadable > 0;
     traces_close(&traces);
     if (!has_moment)
         error(0, 0, "%s: no process got to the end of step %" PRIu64, path, when);
@@ -188,6 +213,7 @@ static json_t *changed_sites(json_t *sites) {
     const char *key;
     json_object_foreach (sites, key, site) {
         set_field(site, "change", json_integer(change_of(site, "bytes")));
+        choose_line(site, change_of(site, "bytes") >= 0);
         if (change_of(site, "bytes") || change_of(site, "arrays"))
             json_array_append(changed, site);
     }
@@ -226,12 +252,21 @@ int verb_diff(int argc, char **argv) {
         side.summary = json_object_get(diff, side.name);
         is_read = add_side(&side, arguments.words[i], request.moments[i]);
     }
+    json_t *notes = json_array();
+    symbols_add_notes(side.symbols, notes);
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        error(0, 0, "note: %s", json_string_value(json_array_get(notes, i)));
+    json_decref(notes);
     symbols_close(side.symbols);
     json_int_t change = change_of(diff, "bytes");
     bool failed = request.has_limit && change > 0 && (uint64_t)change > request.limit;
     set_field(diff, "change", json_integer(change));
     set_field(diff, "failed", json_boolean(failed));
     set_field(diff, "sites", changed_sites(side.sites));
+    if (is_read && request.has_limit && side.is_partial && !failed) {
+        error(0, 0, "part of a trace is missing, so --max-growth cannot pass");
+        is_read = false;
+    }
     if (!is_read) {
         json_decref(diff);
         return EXIT_WRONG_CALL;

@@ -168,7 +168,7 @@ void history_print(FILE *out, const json_t *history, bool everything) {
     if (!json_is_true(json_object_get(history, "whole")))
         fprintf(out,
                 "%snote:%s events may be missing: the level was under trace, the oldest were "
-                "dropped, or the file is damaged\n",
+                "dropped, the array was inherited, or the file is damaged\n",
                 terminal.yellow, terminal.plain);
     fputc('\n', out);
 

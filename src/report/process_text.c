@@ -91,7 +91,7 @@ static void print_profile(const struct terminal *terminal, const json_t *process
     FILE *out = terminal->out;
     print_title(terminal, "ops", process);
     if (!json_array_size(profile))
-        fputs("  none were recorded; that takes level trace\n", out);
+        fputs("  none to show; ops are recorded from level trace up\n", out);
     size_t index;
     json_t *row;
     json_array_foreach (profile, index, row) {

@@ -37,23 +37,28 @@ static void add_once(json_t *item, const char *key, json_int_t number) {
     json_array_append_new(list, json_integer(number));
 }
 
-/* Groups of live arrays are told apart by their stack alone, and their bytes add up. */
+/* Groups of live arrays are told apart by their stack alone, and their bytes add up. A finding
+ * from samples states one process's figures, so it stands only for those of about that size. */
 json_t *merge_into(json_t *group, json_t *item, const struct trace *trace) {
     const char *kind = text_at(item, "kind");
     bool of_live_arrays = !kind || kind_is_derived((unsigned)kind_named(kind, strlen(kind)));
+    bool is_sampled = kind && of_live_arrays && kind_named(kind, strlen(kind)) != KIND_LEAK;
     json_t *identity = json_pack(
-        "[O?O?O?O?O?O?O?O?O?]", json_object_get(item, "kind"), json_object_get(item, "severity"),
+        "[iO?O?O?O?O?O?O?O?O?]", is_sampled ? __builtin_clzll(count_at(item, "bytes") | 1) : 0,
+        json_object_get(item, "kind"), json_object_get(item, "severity"),
         of_live_arrays ? NULL : json_object_get(item, "op"), json_object_get(item, "operand"),
         json_object_get(item, "role"), json_object_get(item, "cause"),
         json_object_get(item, "other_op"), json_object_get(item, "compared"),
         json_object_get(item, "stacks"));
     char *key = checked(json_dumps(identity, JSON_COMPACT));
     json_t *kept = json_object_get(group, key);
-    if (kept) {
+    if (kept && is_sampled) {
+        json_decref(item);
+    } else if (kept) {
         add_field(kept, item, "count");
         add_field(kept, item, "views");
         add_field(kept, item, "wrapped");
-        add_field(kept, item, "viewed_bytes");
+
         if (of_live_arrays)
             add_field(kept, item, "bytes");
         json_decref(item);
@@ -268,6 +273,9 @@ json_t *report_build(const struct traces *traces, const struct report_request *r
     if (traces->unreadable)
         json_array_append_new(
             notes, json_sprintf("trace files that could not be read: %zu", traces->unreadable));
+    const struct filter *filter = analysis.filter;
+    if (filter->has_steps || filter->scope || filter->op || filter->label || filter->place)
+        json_array_append_new(notes, json_string("this shows only what the filters keep"));
     note_odd_ranks(notes, processes);
     symbols_add_notes(analysis.symbols, notes);
     symbols_close(analysis.symbols);

@@ -18,7 +18,7 @@ static void close_trace(struct trace *trace) {
 static struct trace *map_trace(int fd, const char *path) {
     struct stat about;
     if (fstat(fd, &about) != 0 || !S_ISREG(about.st_mode) || about.st_size == 0) {
-        error(0, 0, "%s: a trace is a regular file that is not empty", path);
+        error(0, 0, "%s: this is no trace: it is empty, or not a regular file", path);
         return NULL;
     }
     size_t size = (size_t)about.st_size;

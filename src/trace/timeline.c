@@ -77,7 +77,8 @@ static void store_changes(void) {
     HASH_ITER (hh, census.sites, site, next) {
         const struct site_total *now = &site->total, *before = &site->stored;
         if (now->count != before->count || now->bytes != before->bytes ||
-            now->viewed != before->viewed)
+            now->viewed != before->viewed ||
+            (now->site.places & PLACE_PINNED && now->array != before->array))
             rows[count++] = site->stored = *now;
         if (!now->count)
             census_drop(&census, site);

@@ -83,6 +83,7 @@ def test_small_views_that_pin_large_buffers(product):
     assert [marks(finding["stacks"][s])[0] for s in ("call", "created")] == ["sliced", "made"]
     run(product, "pinned", "correct").assert_clean()
     run(product, "views_in_passing", "correct", 30).assert_clean()
+    run(product, "views_in_passing", "correct", 1000).assert_clean()
 
 
 def rows(items, key):
@@ -221,6 +222,25 @@ def test_diff_of_two_steps(product):
     )
     result = product("diff", "t", "t", "--to", 50)
     assert result.status == 2 and "step 50" in result.err
+
+
+def test_a_limit_does_not_pass_on_missing_data(product):
+    run(product, "peak", "correct", flags=("-o", "t"))
+    (whole,) = (product.folder / "t").iterdir()
+    (product.folder / "cut.ftr").write_bytes(whole.read_bytes()[:4500])
+    assert product("diff", whole, "t", "--max-growth", 1).status == 0
+    (product.folder / "t" / "empty.ftr").touch()
+    for after in ("cut.ftr", "t"):
+        result = product("diff", whole, after, "--max-growth", 1)
+        assert result.status == 2 and "cannot pass" in result.err
+
+
+def test_a_rank_that_grows_more_stands_apart(product):
+    script = "for R in 0 1 2; do RANK=$R $0 steady_growth faulty $((R / 2 * 400 + 50)); done"
+    product("run", "-o", "t", "sh", "-c", script, product.program("memory_use"))
+    findings = product.json("report", "t")["findings"]
+    assert [sorted(finding["ranks"]) for finding in findings] == [[2], [0, 1]]
+    assert findings[1]["bytes"] <= 100 * KIB < findings[0]["bytes"]
 
 
 def start(product, scenario, folder, level="trace"):
