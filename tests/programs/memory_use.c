@@ -151,7 +151,7 @@ static ftr_status wait_for_the_end(const ftr_call *call) {
 
 static void stuck_in_an_op(void) {
     add_suspect((ftr_op){.inputs = 1, .outputs = 1, .cpu = wait_for_the_end});
-    for (int step = 0; step < 20; step++) {
+    for (volatile int step = 0; step < 20; step++) { /* unrolled, it would be 20 sites */
         log_two(step, 0);
         ftr_step();
     }
