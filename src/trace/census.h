@@ -29,6 +29,6 @@ void census_add(struct census *census, const struct record *record, const struct
                 const struct layout *layout);
 void census_end(struct census *census);
 /* Adds it if it is new. NULL without memory. */
-struct counted_site *census_site(struct census *census, const struct live_site *site);
+struct counted_site *census_site(struct census *census, const struct live_site *key);
 void census_drop(struct census *census, struct counted_site *site);
 void census_free(struct census *census);

@@ -88,7 +88,8 @@ static void gather_and_flush(int step, int steps) {
 
 static void sawtooth(void) {
     const char *teeth = getenv("TEETH");
-    period = (int)(number_argument(100) / (teeth ? strtol(teeth, NULL, 10) : 4)) + 1;
+    long count = teeth ? strtol(teeth, NULL, 10) : 0;
+    period = (int)(number_argument(100) / (count > 0 ? count : 4)) + 1;
     train(gather_and_flush);
 }
 

@@ -20,6 +20,7 @@ FORMS = pytest.mark.parametrize("form", ["raw", "packed"])
 def forms(product):
     """One trace as the process left it, and as it was packed afterwards."""
     env = os.environ | {"FUNCTRACE": "full", "FUNCTRACE_OUTPUT": "t", "WAIT": "1"}
+    env["ASAN_OPTIONS"] = env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"  # it leaks on purpose
     command = (product.program("lifetimes"), "long_life", "faulty", "20000")
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, env=env, cwd=product.folder, **pipes) as process:
