@@ -89,6 +89,13 @@ static bool visit_block(const struct placed *placed, struct event_block *block,
                   context);
 }
 
+int compare_kept_events(const void *left, const void *right) {
+    const struct kept_event *a = left, *b = right;
+    if (a->event.ticks != b->event.ticks)
+        return a->event.ticks < b->event.ticks ? -1 : 1;
+    return a->arrival < b->arrival ? -1 : 1;
+}
+
 void progress_show(struct progress *progress, size_t done, size_t all) {
     int percent = (int)(100 * done / all);
     progress->began = progress->began ? progress->began : clock();

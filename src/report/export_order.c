@@ -6,10 +6,7 @@
 struct block {
     size_t index;
     uint64_t ticks; /* of its next event */
-    struct kept {
-        struct event event;
-        size_t arrival;
-    } *events;
+    struct kept_event *events;
     size_t count, visited;
     bool out_of_order; /* it joins several threads' events */
 };
@@ -24,21 +21,14 @@ static void keep(const struct event *event, void *context) {
     block->events = grow(block->events, block->count, sizeof *block->events);
     block->out_of_order |=
         block->count && event->ticks < block->events[block->count - 1].event.ticks;
-    block->events[block->count] = (struct kept){*event, block->count};
+    block->events[block->count] = (struct kept_event){*event, block->count};
     block->count++;
-}
-
-static int compare_events(const void *left, const void *right) {
-    const struct kept *a = left, *b = right;
-    if (a->event.ticks != b->event.ticks)
-        return a->event.ticks < b->event.ticks ? -1 : 1;
-    return a->arrival < b->arrival ? -1 : 1;
 }
 
 static void decode(struct trace *trace, struct block *block) {
     trace_visit_block(trace, block->index, keep, block);
     if (block->out_of_order)
-        qsort(block->events, block->count, sizeof *block->events, compare_events);
+        qsort(block->events, block->count, sizeof *block->events, compare_kept_events);
 }
 
 /* Equal times go by the blocks' order, which keeps each thread's own. */

@@ -15,10 +15,7 @@ struct search {
         uint64_t id;
         UT_hash_handle hh;
     } *views; /* the live ones that come from it */
-    struct found {
-        struct event event;
-        size_t arrival;
-    } *found;
+    struct kept_event *found;
     size_t count;
 };
 
@@ -47,15 +44,8 @@ static void collect(const struct event *event, void *context) {
     if (!event_names_array(event->kind) || !is_of_the_family(search, event))
         return;
     search->found = grow(search->found, search->count, sizeof *search->found);
-    search->found[search->count] = (struct found){*event, search->count};
+    search->found[search->count] = (struct kept_event){*event, search->count};
     search->count++;
-}
-
-static int compare_times(const void *left, const void *right) {
-    const struct found *a = left, *b = right;
-    if (a->event.ticks != b->event.ticks)
-        return a->event.ticks < b->event.ticks ? -1 : 1;
-    return a->arrival < b->arrival ? -1 : 1;
 }
 
 /* `stacks` holds each stack once, by number, however many events have it. */
@@ -112,7 +102,7 @@ json_t *history_build(struct trace *trace, uint64_t id, const struct filter *fil
         add_creation(&search, &record);
     if (!search.found)
         return NULL;
-    qsort(search.found, search.count, sizeof *search.found, compare_times);
+    qsort(search.found, search.count, sizeof *search.found, compare_kept_events);
 
     json_t *history =
         json_pack("{si sI so sb sb}", "version", 1, "pid", (json_int_t)trace->header.pid, "array",

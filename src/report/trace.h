@@ -42,6 +42,13 @@ struct event {
     uint64_t arguments[MAX_EVENT_ARGUMENTS];
 };
 
+/* An event that is kept to be sorted. Equal times go by arrival, which keeps a thread's order. */
+struct kept_event {
+    struct event event;
+    size_t arrival;
+};
+int compare_kept_events(const void *left, const void *right);
+
 /* The name's number, or 0 if the event is of no op. */
 static inline uint64_t event_op(const struct event *event) {
     static const int places[EVENT_END] = {
